@@ -1,0 +1,94 @@
+// Package entry defines what corral stores under a key, and its binary form.
+// docs/format.md describes the bytes.
+package entry
+
+import (
+	"time"
+
+	"github.com/corral/corral/internal/rules"
+)
+
+// Kind says what an entry is. The values are part of the stored format.
+type Kind uint8
+
+// The kinds of entry. All but a kept Response and Variants are notes: they
+// tell a herd how a run ended, and live beside the response, not in its place.
+const (
+	// Response is a whole response that may be shared.
+	Response Kind = iota
+	// Variants lists the request headers that select among a key's responses.
+	Variants
+	// Pass marks a key whose response could not be shared: do not wait for it.
+	Pass
+	// Failure is what the waiters of a failed run are given.
+	Failure
+	// Fits says that a range was cut from a body small enough to store.
+	Fits
+	// LocalFailure says that the run failed in a way that cannot cross Redis.
+	LocalFailure
+	kinds
+)
+
+// Flags is a set of an entry's properties. The values are part of the stored format.
+type Flags uint8
+
+// The flags.
+const (
+	// Public: requests with credentials may use the response.
+	Public Flags = 1 << iota
+	// NoReuse: the response only serves to revalidate, or to stand in for an error.
+	NoReuse
+	// NoStale: a client's max-stale does not apply.
+	NoStale
+	// Transient: the response is for its own herd only.
+	Transient
+	// Final: the failed run was already its herd's second.
+	Final
+	// Personal: the note concerns requests with credentials only.
+	Personal
+)
+
+// Has reports whether flag is set.
+func (f Flags) Has(flag Flags) bool { return f&flag != 0 }
+
+// If returns f if condition holds, and no flags otherwise.
+func (f Flags) If(condition bool) Flags {
+	if condition {
+		return f
+	}
+	return 0
+}
+
+// Entry is a stored response or note. It does not change once it is shared.
+type Entry struct {
+	Kind  Kind
+	Flags Flags
+	// Epoch and Seq are the purge log's position before the handler ran.
+	Epoch, Seq uint64
+	// Ended is when the run ended on Redis's clock, as time since 1970.
+	Ended time.Duration
+	// Age is the response's age at that time, and Keep how long the entry lives from then.
+	Age, Lifetime, StaleWhileRevalidate, StaleIfError, Keep time.Duration
+
+	Status int
+	// Failures counts the failed runs in a row that led to this note.
+	Failures int
+	// Reason is why a note was left, and Route the pattern that the handler matched.
+	Reason, Route string
+	// Paths holds the purge subjects of the request's path, as sent and as rewritten.
+	Paths [2]uint64
+	Tags  []string
+	// Vary names request headers, and Variant is a digest of their values.
+	Vary    []string
+	Variant string
+	Fields  []Field
+	// ETag is the validator that corral made, if the handler gave none.
+	ETag string
+	// Bodies holds the handler's bytes under rules.Identity, and any compressed forms.
+	Bodies [rules.Codings][]byte
+}
+
+// IsNote reports whether the entry lives beside the key's response.
+func (e *Entry) IsNote() bool {
+	return e.Kind != Variants && (e.Kind != Response || e.Flags.Has(Transient))
+}

@@ -1,0 +1,98 @@
+package rules
+
+import (
+	"net/textproto"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Patterns is a list of names, each of which may end in "*" to match a prefix.
+type Patterns []string
+
+// Match reports whether name is in the list.
+func (p Patterns) Match(name string) bool {
+	for _, pattern := range p {
+		if prefix, wild := strings.CutSuffix(pattern, "*"); name == pattern || wild && strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+type parameter struct{ name, raw string }
+
+// AppendQuery appends a raw query to a key, sorted by name and without the
+// ignored parameters. Values keep their order and their spelling.
+func AppendQuery(key []byte, query string, ignored Patterns) []byte {
+	if query == "" {
+		return append(key, 0)
+	}
+	parameters := make([]parameter, 0, 12)
+	for query != "" {
+		var raw string
+		raw, query, _ = strings.Cut(query, "&")
+		// Some servers split at ";", so an ignored parameter could carry a real one.
+		if name := parameterName(raw); raw != "" && (!ignored.Match(name) || strings.Contains(raw, ";")) {
+			parameters = append(parameters, parameter{name, raw})
+		}
+	}
+	slices.SortStableFunc(parameters, func(a, b parameter) int { return strings.Compare(a.name, b.name) })
+	for _, p := range parameters {
+		key = AppendText(key, p.raw)
+	}
+	return append(key, 0)
+}
+
+// parameterName decodes the name, because "a" and "%61" must keep their order.
+func parameterName(raw string) string {
+	escaped := false
+	for i := range len(raw) {
+		if c := raw[i]; c == '=' {
+			raw = raw[:i]
+			break
+		} else if c == '%' || c == '+' {
+			escaped = true
+		}
+	}
+	if escaped {
+		if name, err := url.QueryUnescape(raw); err == nil {
+			return name
+		}
+	}
+	return raw
+}
+
+// HasCookie reports whether the Cookie lines hold a cookie that is not ignored.
+func HasCookie(lines []string, ignored Patterns) bool {
+	for _, line := range lines {
+		for pair := range strings.SplitSeq(line, ";") {
+			if counts(pair, ignored) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// WithoutCookies returns the Cookie lines with the ignored cookies removed.
+func WithoutCookies(lines []string, ignored Patterns) []string {
+	var kept []string
+	for _, line := range lines {
+		for pair := range strings.SplitSeq(line, ";") {
+			if counts(pair, ignored) {
+				kept = append(kept, textproto.TrimString(pair))
+			}
+		}
+	}
+	if kept == nil {
+		return nil
+	}
+	return []string{strings.Join(kept, "; ")}
+}
+
+func counts(cookie string, ignored Patterns) bool {
+	name, _, hasValue := strings.Cut(cookie, "=")
+	name = textproto.TrimString(name)
+	return (name != "" || hasValue) && !ignored.Match(name)
+}

@@ -1,0 +1,94 @@
+package rules
+
+import (
+	"encoding/binary"
+	"net/http"
+	"net/textproto"
+	"slices"
+	"strings"
+)
+
+// varyOf returns the sorted, canonical names of the request fields that select
+// a response, and whether it says "Vary: *".
+func varyOf(h http.Header) (names []string, all bool) {
+	for name := range Members(h["Vary"]) {
+		if name == "*" {
+			return nil, true
+		}
+		names = append(names, textproto.CanonicalMIMEHeaderKey(name))
+	}
+	// An encoded body depends on Accept-Encoding whether or not the handler says so.
+	if Encoded(h) {
+		names = append(names, "Accept-Encoding")
+	}
+	slices.Sort(names)
+	return slices.Compact(names), false
+}
+
+// Union merges two sorted lists of names. It returns a itself if b adds nothing.
+func Union(a, b []string) []string {
+	if len(a) == 0 {
+		return b
+	}
+	for _, name := range b {
+		if i, found := slices.BinarySearch(a, name); !found {
+			a = slices.Insert(slices.Clip(a), i, name)
+		}
+	}
+	return a
+}
+
+// AppendText appends s behind its length, so that no text can pose as a boundary.
+func AppendText(key []byte, s string) []byte {
+	return append(binary.AppendUvarint(key, uint64(len(s))), s...)
+}
+
+// AppendField appends a request field to a key, such that spellings which mean
+// the same give the same bytes (RFC 9111, section 4.1). Absent differs from empty.
+func AppendField(key []byte, name string, lines []string) []byte {
+	key = AppendText(key, name)
+	if len(lines) == 0 {
+		return append(key, 0)
+	}
+	key = append(key, 1)
+	caseless := name == "Accept-Encoding" || name == "Accept-Language"
+	for _, line := range lines {
+		for more := true; more; {
+			var member string
+			endsInComma := strings.HasSuffix(line, ",")
+			member, line = cutUnquoted(line, ',')
+			more = line != "" || endsInComma
+			if key = AppendText(append(key, 1), member); caseless {
+				LowerASCII(key[len(key)-len(member):])
+			}
+		}
+	}
+	return append(key, 0)
+}
+
+// LowerASCII lowers the letters of b in place.
+func LowerASCII(b []byte) {
+	for i, c := range b {
+		if 'A' <= c && c <= 'Z' {
+			b[i] = c + 'a' - 'A'
+		}
+	}
+}
+
+// AppendForwarded appends the schemes, and the hosts if wanted, that Forwarded
+// names. The client's address stays out, or no two clients would share an entry.
+func AppendForwarded(key []byte, lines []string, hosts bool) []byte {
+	for element := range Members(lines) {
+		for element != "" {
+			var pair string
+			pair, element = cutUnquoted(element, ';')
+			name, value, _ := strings.Cut(pair, "=")
+			name, value = textproto.TrimString(name), unquote(value)
+			if strings.EqualFold(name, "proto") || hosts && strings.EqualFold(name, "host") {
+				key = AppendText(append(key, byte(len(name))), value)
+				LowerASCII(key[len(key)-len(value):])
+			}
+		}
+	}
+	return append(key, 0)
+}
