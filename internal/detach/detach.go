@@ -1,0 +1,176 @@
+// Package detach prepares a request's state for a run that outlives the request.
+// Routers pool their state, so a background run that kept a pointer to it would
+// read, or write, the next request's.
+package detach
+
+import (
+	"context"
+	"net/http"
+	"reflect"
+	"runtime"
+	"strings"
+	"sync"
+)
+
+var (
+	contextType = reflect.TypeFor[context.Context]()
+	writerType  = reflect.TypeFor[http.ResponseWriter]()
+	serverType  = reflect.TypeFor[*http.Server]()
+)
+
+// Context returns ctx without its cancellation and with copies of the routers'
+// pooled values. It fails if a value in ctx could reach a response writer.
+func Context(ctx context.Context) (context.Context, bool) {
+	detached := context.WithoutCancel(ctx)
+	seen := map[any]bool{}
+	// The context package has no way to list values, so walk its layers.
+	for layer := reflect.ValueOf(ctx); layer.IsValid(); layer = parent(layer) {
+		fields := reflect.Indirect(layer)
+		if fields.Type().String() != "context.valueCtx" {
+			if holdsWriter(layer.Type()) {
+				return nil, false
+			}
+			continue
+		}
+		key, value := expose(fields.FieldByName("key")).Interface(), expose(fields.FieldByName("val")).Interface()
+		if seen[key] {
+			continue
+		}
+		seen[key] = true
+		if HoldsWriter(value) {
+			return nil, false
+		}
+		if pooled(reflect.TypeOf(value)) {
+			detached = context.WithValue(detached, key, copyOf(reflect.ValueOf(value)).Interface())
+		}
+	}
+	return detached, true
+}
+
+// parent returns the context that a layer wraps, or the zero Value.
+func parent(layer reflect.Value) reflect.Value {
+	fields := reflect.Indirect(layer)
+	if fields.Kind() != reflect.Struct {
+		return reflect.Value{}
+	}
+	for description, field := range fields.Fields() {
+		if field.Type() == contextType {
+			return field.Elem()
+		}
+		if description.Anonymous && field.Kind() == reflect.Struct {
+			if inner := parent(field); inner.IsValid() {
+				return inner
+			}
+		}
+	}
+	return reflect.Value{}
+}
+
+// pooled knows the routers that put pooled parameters in the context. Going by
+// name covers all their versions, and links none of them.
+func pooled(t reflect.Type) bool {
+	return t != nil && (t.String() == "*chi.Context" || t.String() == "httprouter.Params")
+}
+
+// copyOf copies a slice, or a pointer to a struct and the slices in that.
+func copyOf(v reflect.Value) reflect.Value {
+	if v.IsNil() {
+		return v
+	}
+	if v.Kind() == reflect.Slice {
+		return reflect.AppendSlice(reflect.MakeSlice(v.Type(), 0, v.Len()), v)
+	}
+	fresh := reflect.New(v.Type().Elem())
+	fresh.Elem().Set(v.Elem())
+	copySlices(fresh.Elem())
+	return fresh
+}
+
+func copySlices(fields reflect.Value) {
+	for _, field := range fields.Fields() {
+		if field = expose(field); field.Kind() == reflect.Slice {
+			field.Set(copyOf(field))
+		} else if field.Kind() == reflect.Struct {
+			copySlices(field)
+		}
+	}
+}
+
+// expose lifts reflect's ban on an unexported field, which must be addressable.
+func expose(field reflect.Value) reflect.Value {
+	return reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem()
+}
+
+// CopyField copies one field, exported or not, between two structs of one type.
+func CopyField[T any](to, from *T, name string) {
+	expose(reflect.ValueOf(to).Elem().FieldByName(name)).Set(expose(reflect.ValueOf(from).Elem().FieldByName(name)))
+}
+
+// HoldsWriter reports whether a value of v's type could lead to a response writer.
+func HoldsWriter(v any) bool { return v != nil && holdsWriter(reflect.TypeOf(v)) }
+
+var verdicts sync.Map // reflect.Type → bool
+
+func holdsWriter(t reflect.Type) bool {
+	verdict, known := verdicts.Load(t)
+	if !known {
+		// The server knows all its connections, and belongs to no request.
+		verdict = reaches(t, map[reflect.Type]bool{serverType: true})
+		verdicts.Store(t, verdict)
+	}
+	return verdict.(bool)
+}
+
+func reaches(t reflect.Type, seen map[reflect.Type]bool) bool {
+	if seen[t] {
+		return false
+	}
+	seen[t] = true
+	if t.Implements(writerType) {
+		return true
+	}
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		return reaches(t.Elem(), seen)
+	case reflect.Struct:
+		for field := range t.Fields() {
+			if reaches(field.Type, seen) {
+				return true
+			}
+		}
+	case reflect.Interface: // such as echo.Context, whose Response method gives the writer
+		for method := range t.Methods() {
+			if method.Type.NumOut() == 1 && method.Type.Out(0).Implements(writerType) {
+				return true
+			}
+		}
+	default:
+	}
+	return false
+}
+
+// Site is the call stack at which a handler was wrapped.
+type Site [32]uintptr
+
+// Here records the caller's stack.
+func Here() (s Site) {
+	runtime.Callers(2, s[:])
+	return s
+}
+
+// AtSetUp reports whether the stack is outside any request. A handler that is
+// wrapped anew for each request, as by Echo, may close over pooled state.
+func (s *Site) AtSetUp() bool {
+	frames := runtime.CallersFrames(s[:])
+	for more := true; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		switch {
+		case frame.Function == "github.com/gorilla/mux.(*Router).Match":
+			return true // wraps for each request, but around the registered handler
+		case strings.HasSuffix(frame.Function, ".ServeHTTP"):
+			return false
+		}
+	}
+	return s[len(s)-1] == 0
+}

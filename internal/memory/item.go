@@ -1,0 +1,163 @@
+package memory
+
+import (
+	"net/http"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/corral/corral/internal/clock"
+	"github.com/corral/corral/internal/entry"
+	"github.com/corral/corral/internal/purge"
+	"github.com/corral/corral/internal/rules"
+)
+
+// Item is an entry as this process holds it: timed by the local clock, tracked
+// against purges, and with its header values ready to send.
+type Item struct {
+	// What every hit reads comes first, to share cache lines.
+	checked atomic.Uint64
+	staleAt atomic.Int64
+	// Key is the request that the item answers, in full.
+	Key string
+	// At is when the run ended. Began is when it began, if it ran in this process.
+	At, Began clock.Instant
+	// Since is the purge generation from which the item is known to be untouched.
+	Since uint64
+
+	etags, lengths [rules.Codings]string
+	lastModified   string
+	entry.Entry
+
+	// NextRefresh is the instant before which no request should start a refresh.
+	NextRefresh atomic.Int64
+	// Errors holds a framework's errors, which live in this process only.
+	Errors error
+
+	softPurged atomic.Bool
+	subjects   []purge.Subject
+}
+
+// Prepare derives the item's state from its Entry and At. Call it once, before
+// the item is shared.
+func (it *Item) Prepare() {
+	it.staleAt.Store(int64(it.expiry()))
+	it.subjects = append(make([]purge.Subject, 0, 3+len(it.Tags)), purge.Everything, it.Paths[0])
+	if it.Paths[1] != it.Paths[0] {
+		it.subjects = append(it.subjects, it.Paths[1])
+	}
+	for _, tag := range it.Tags {
+		it.subjects = append(it.subjects, purge.Tag(tag))
+	}
+	etag := it.ETag
+	if etag == "" {
+		etag = it.field("Etag")
+	}
+	it.lastModified = it.field("Last-Modified")
+	for coding, body := range it.Bodies {
+		if len(body) > 0 {
+			it.lengths[coding] = strconv.Itoa(len(body))
+		}
+		if coding == int(rules.Identity) {
+			it.etags[coding] = etag
+		} else if etag != "" && len(body) > 0 {
+			open, quoted := strings.CutSuffix(etag, `"`)
+			if it.etags[coding] = open + "-" + rules.Coding(coding).String(); quoted {
+				it.etags[coding] += `"`
+			}
+		}
+	}
+}
+
+func (it *Item) field(name string) string {
+	for _, f := range it.Fields {
+		if f.Name == name && len(f.Values) > 0 {
+			return f.Values[0]
+		}
+	}
+	return ""
+}
+
+// Admit checks an item that came from Redis against the purge log.
+func (it *Item) Admit(index *purge.Index) purge.Finding {
+	f := index.Admit(it.Epoch, it.Seq, it.subjects)
+	if it.note(f); !it.Expired() {
+		it.Since = f.Generation
+	}
+	return f
+}
+
+// Valid reports whether no purge has voided the item, and takes note of soft ones.
+func (it *Item) Valid(index *purge.Index) bool {
+	checked := max(it.checked.Load(), it.Since)
+	if checked == index.Generation() {
+		return true
+	}
+	f := index.Since(checked, it.subjects)
+	if !f.Void() {
+		it.note(f)
+	}
+	return !f.Void()
+}
+
+func (it *Item) note(f purge.Finding) {
+	for old := it.staleAt.Load(); int64(f.StaleAt) < old; old = it.staleAt.Load() {
+		it.staleAt.CompareAndSwap(old, int64(f.StaleAt))
+	}
+	if f.StaleAt != clock.Never {
+		it.softPurged.Store(true)
+	}
+	it.checked.Store(f.Generation)
+}
+
+func (it *Item) expiry() clock.Instant { return it.At + it.Lifetime - it.Age }
+
+// StaleAt returns when the item stops being fresh, as of the last call to Valid.
+func (it *Item) StaleAt() clock.Instant { return clock.Instant(it.staleAt.Load()) }
+
+// Expired reports whether a soft purge has named the item.
+func (it *Item) Expired() bool { return it.softPurged.Load() }
+
+// Gone reports whether the item has outlived its use.
+func (it *Item) Gone(now clock.Instant) bool { return now >= it.At+it.Keep }
+
+// Validators returns the validators of one form of the response.
+func (it *Item) Validators(c rules.Coding) rules.Validators {
+	return rules.Validators{ETag: it.etags[c], LastModified: it.lastModified}
+}
+
+// Describe sets the header fields of one form of the response, but for its length.
+func (it *Item) Describe(h http.Header, c rules.Coding) {
+	entry.Apply(h, it.Fields)
+	if it.ETag != "" || c != rules.Identity && it.etags[c] != "" {
+		h["Etag"] = it.etags[c : c+1 : c+1]
+	}
+}
+
+// Length returns the Content-Length of one form, which must not be empty.
+func (it *Item) Length(c rules.Coding) []string { return it.lengths[c : c+1 : c+1] }
+
+// weight estimates the bytes that the item keeps alive.
+func (it *Item) weight() int64 {
+	const (
+		tierOverhead = 160 // otter's node, table slot and sketch, and the head's fixed part
+		stringSize   = int(unsafe.Sizeof(""))
+	)
+	// Text is held twice: in the encoded entry, and as strings.
+	text := func(list ...string) (n int) {
+		for _, s := range list {
+			n += 2*len(s) + stringSize
+		}
+		return n
+	}
+	size := int(unsafe.Sizeof(*it)) + tierOverhead + len(it.Key) + 8*cap(it.subjects) +
+		text(it.Reason, it.Route, it.Variant, it.ETag) + text(it.Tags...) + text(it.Vary...)
+	for _, f := range it.Fields {
+		size += int(unsafe.Sizeof(f)) + text(f.Name) + text(f.Values...)
+	}
+	for _, body := range it.Bodies {
+		size += len(body)
+	}
+	return int64(size + size/16) // the allocator rounds sizes up
+}

@@ -1,0 +1,94 @@
+// Package memory is the byte-bounded tier in front of Redis.
+package memory
+
+import (
+	"hash/maphash"
+	"iter"
+	"math"
+
+	"github.com/maypok86/otter/v2"
+)
+
+// Tier holds items by key. A nil Tier holds nothing. It is safe for concurrent use.
+//
+// otter is keyed by a hash, so that a look-up needs no string, and has no
+// expiry, which would cost every read. Call Sweep to drop dead items.
+type Tier struct {
+	seed  maphash.Seed
+	items *otter.Cache[uint64, *Item]
+}
+
+// New returns a tier of about the given size, or nil if that is not positive.
+func New(bytes int64) *Tier {
+	if bytes <= 0 {
+		return nil
+	}
+	return &Tier{seed: maphash.MakeSeed(), items: otter.Must(&otter.Options[uint64, *Item]{
+		MaximumWeight: uint64(bytes),
+		Weigher:       func(_ uint64, it *Item) uint32 { return uint32(min(it.weight(), math.MaxUint32)) },
+		// Evicting on the writer's goroutine keeps the bound tight, and leaves none to outlive Close.
+		Executor: func(upkeep func()) { upkeep() },
+	})}
+}
+
+// Get returns the item for key, or nil.
+func (t *Tier) Get(key []byte) *Item {
+	if t == nil {
+		return nil
+	}
+	if it, ok := t.items.GetIfPresent(maphash.Bytes(t.seed, key)); ok && it.Key == string(key) {
+		return it
+	}
+	return nil
+}
+
+// Put stores it, unless keep, if given, prefers the item that is there.
+func (t *Tier) Put(it *Item, keep func(old *Item) bool) {
+	if t == nil {
+		return
+	}
+	t.items.Compute(maphash.String(t.seed, it.Key), func(old *Item, found bool) (*Item, otter.ComputeOp) {
+		if found && keep != nil && old.Key == it.Key && keep(old) {
+			return nil, otter.CancelOp
+		}
+		return it, otter.WriteOp
+	})
+}
+
+// Drop removes it, if nothing has replaced it.
+func (t *Tier) Drop(it *Item) {
+	if t == nil || it == nil {
+		return
+	}
+	t.items.ComputeIfPresent(maphash.String(t.seed, it.Key), func(old *Item) (*Item, otter.ComputeOp) {
+		if old == it {
+			return nil, otter.InvalidateOp
+		}
+		return nil, otter.CancelOp
+	})
+}
+
+// All yields every item.
+func (t *Tier) All() iter.Seq[*Item] {
+	if t == nil {
+		return func(func(*Item) bool) {}
+	}
+	return t.items.Values()
+}
+
+// Sweep drops the items that are dead.
+func (t *Tier) Sweep(dead func(*Item) bool) {
+	for it := range t.All() {
+		if dead(it) {
+			t.Drop(it)
+		}
+	}
+}
+
+// Size returns the number of items and their weight.
+func (t *Tier) Size() (items int, bytes int64) {
+	if t == nil {
+		return 0, 0
+	}
+	return t.items.EstimatedSize(), int64(t.items.WeightedSize())
+}

@@ -1,0 +1,201 @@
+package purge
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/corral/corral/internal/clock"
+)
+
+const buckets = 1 << 13
+
+// Index is what this instance knows of recent purges. It orders them twice:
+// by the log's sequence, to judge entries from Redis, and by a generation that
+// counts them as they arrive here, to judge runs and entries in this process.
+type Index struct {
+	size uint64
+	// sweep checks every entry in memory, so that none needs the marks about to be dropped.
+	sweep func()
+
+	generation atomic.Uint64
+	// touched holds the last generation to name any subject of each bucket. It
+	// clears most entries without taking the lock.
+	touched [buckets]atomic.Uint64
+
+	writing sync.Mutex // held across a sweep, which needs mu
+	mu      sync.RWMutex
+	epoch   uint64
+	head    uint64 // every record up to here has been applied
+	recent  span
+	older   span
+	// floor is where the marks that were dropped ended.
+	floor Stamp
+}
+
+// span holds the marks of about size purges.
+type span struct {
+	marks map[Subject]mark
+	count uint64
+	last  Stamp
+}
+
+// mark is the latest purge of one subject.
+type mark struct {
+	// place is twice its sequence number. A purge that has not reached the log
+	// has the odd place after the head.
+	place      uint64
+	generation uint64
+	at         clock.Instant
+}
+
+// Stamp is a point in the history of purges.
+type Stamp struct {
+	Epoch, Seq, Generation uint64
+}
+
+// Finding is what the index has against an entry.
+type Finding struct {
+	// Generation is how far the finding reaches.
+	Generation uint64
+	Purged     bool
+	// Unvouched is set if the purges that followed the entry are not all known.
+	Unvouched bool
+	// StaleAt is when a soft purge expired the entry, or clock.Never.
+	StaleAt clock.Instant
+}
+
+// Void reports whether the entry must not be used.
+func (f Finding) Void() bool { return f.Purged || f.Unvouched }
+
+// Generation returns the number of purges applied so far.
+func (x *Index) Generation() uint64 { return x.generation.Load() }
+
+// Stamp returns the present point. A run takes one before its handler starts.
+func (x *Index) Stamp() Stamp {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return Stamp{Epoch: x.epoch, Seq: x.head, Generation: x.generation.Load()}
+}
+
+func (x *Index) bucket(s Subject) *atomic.Uint64 { return &x.touched[s>>1%buckets] }
+
+// Since judges an entry that was known to be good at a generation.
+func (x *Index) Since(generation uint64, subjects []Subject) Finding {
+	f := Finding{Generation: x.generation.Load(), StaleAt: clock.Never}
+	for i, s := range subjects {
+		if x.bucket(s).Load() > generation {
+			x.mu.RLock()
+			defer x.mu.RUnlock()
+			f.Unvouched = generation < x.floor.Generation
+			x.search(&f, subjects[i:], generation, func(m mark) bool { return m.generation > generation })
+			break
+		}
+	}
+	return f
+}
+
+// Admit judges an entry from Redis, whose run began at the given place in the log.
+func (x *Index) Admit(epoch, seq uint64, subjects []Subject) Finding {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	f := Finding{Generation: x.generation.Load(), StaleAt: clock.Never}
+	if f.Unvouched = epoch != x.epoch || seq < x.floor.Seq || seq+x.size < x.head; !f.Unvouched {
+		x.search(&f, subjects, 0, func(m mark) bool { return m.place > 2*seq })
+	}
+	return f
+}
+
+func (x *Index) search(f *Finding, subjects []Subject, after uint64, later func(mark) bool) {
+	for _, s := range subjects {
+		if x.bucket(s).Load() <= after {
+			continue
+		}
+		if later(x.mark(s)) {
+			f.Purged = true
+			return
+		}
+		if m := x.mark(Soft(s)); later(m) {
+			f.StaleAt = min(f.StaleAt, m.at)
+		}
+	}
+}
+
+func (x *Index) mark(s Subject) mark {
+	if m, ok := x.recent.marks[s]; ok {
+		return m
+	}
+	return x.older.marks[s]
+}
+
+// apply takes a record from the log, in any order and any number of times. It
+// reports whether the record is of this epoch, and whether earlier ones are missing.
+func (x *Index) apply(r record, at clock.Instant) (applied, gap bool) {
+	x.update(func() {
+		if applied = r.epoch == x.epoch; !applied || r.seq <= x.head {
+			return
+		}
+		for _, s := range r.subjects {
+			if x.mark(s).place < 2*r.seq {
+				x.put(s, 2*r.seq, at)
+			}
+		}
+		if gap = r.follows() > x.head; !gap {
+			x.head = r.seq
+		}
+	})
+	return applied, gap
+}
+
+// applyLocal purges on this instance alone.
+func (x *Index) applyLocal(subjects []Subject, at clock.Instant) {
+	x.update(func() {
+		for _, s := range subjects {
+			x.put(s, max(x.mark(s).place, 2*x.head+1), at)
+		}
+	})
+}
+
+// skipTo moves to a place in the log without the records before it, and so
+// voids everything that they might have named.
+func (x *Index) skipTo(epoch, seq uint64) {
+	x.update(func() {
+		if epoch != x.epoch {
+			x.epoch, x.head, x.recent, x.older = epoch, 0, span{}, span{}
+			x.floor = Stamp{Generation: x.generation.Load()}
+		} else if seq <= x.head {
+			return
+		}
+		x.head, x.floor.Seq = seq, max(x.floor.Seq, seq)
+		x.put(Everything, x.mark(Everything).place, 0)
+	})
+}
+
+// put must be called within update, which makes the new generation public.
+func (x *Index) put(s Subject, place uint64, at clock.Instant) {
+	if x.recent.marks == nil {
+		x.recent.marks = map[Subject]mark{}
+	}
+	generation := x.generation.Load() + 1
+	x.recent.marks[s] = mark{place: place, generation: generation, at: at}
+	x.recent.count++
+	x.recent.last = Stamp{Seq: max(x.recent.last.Seq, (place+1)/2), Generation: generation}
+	x.bucket(s).Store(generation)
+}
+
+// update makes one change, and then drops the older marks if the recent ones fill a span.
+func (x *Index) update(change func()) {
+	x.writing.Lock()
+	defer x.writing.Unlock()
+	x.mu.Lock()
+	change()
+	x.generation.Store(max(x.generation.Load(), x.recent.last.Generation))
+	x.mu.Unlock()
+	if x.recent.count < x.size {
+		return
+	}
+	x.sweep()
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.floor = Stamp{Seq: max(x.floor.Seq, x.older.last.Seq), Generation: max(x.floor.Generation, x.older.last.Generation)}
+	x.older, x.recent = x.recent, span{}
+}

@@ -1,0 +1,137 @@
+package purge
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	maxRecord = 1024 // subjects
+	// maxBacklog is how many undelivered subjects are kept. More become one purge of everything.
+	maxBacklog = 10_000
+)
+
+// Purge puts subjects in the log, and returns when every live instance has
+// confirmed or can no longer trust its memory. If the log cannot be reached it
+// purges this instance, keeps the subjects for later and returns an error.
+func (l *Log) Purge(ctx context.Context, subjects []Subject) error {
+	if l.link == nil {
+		l.applyLocal(subjects, l.clock.Now())
+		return nil
+	}
+	// Confirmations come by the subscription, which a new process may still lack.
+	select {
+	case <-l.link.Subscribed():
+	case <-ctx.Done():
+	case <-time.After(l.link.Timeout):
+	}
+	var tickets []*ticket
+	defer func() { l.pending.forget(tickets) }()
+	for from := 0; from < len(subjects); from += maxRecord {
+		t := l.pending.issue()
+		tickets = append(tickets, t)
+		if err := l.append(ctx, t, subjects[from:min(from+maxRecord, len(subjects))]); err != nil {
+			l.backlog.add(subjects[from:])
+			l.applyLocal(subjects[from:], l.clock.Now())
+			l.nudge()
+			return fmt.Errorf("purged this instance only, and will tell the others when Redis is back: %w", err)
+		}
+	}
+	for _, t := range tickets {
+		if err := l.pending.await(ctx, t); err != nil {
+			return fmt.Errorf("the purge is in Redis, but not every instance has confirmed it: %w", err)
+		}
+	}
+	return nil
+}
+
+// append writes one record, and notes on the ticket whose confirmation it needs.
+func (l *Log) append(ctx context.Context, t *ticket, subjects []Subject) error {
+	called := time.Now()
+	reply, err := l.eval(ctx, appendScript, recordBody(l.link.ID, t.name, subjects), len(subjects), l.size)
+	if err != nil {
+		return err
+	}
+	if len(reply) < 4 {
+		return errReply
+	}
+	r, ok := parseRecord(reply[0])
+	numbers, numeric := parseNumbers(reply[1:4])
+	if !ok || !numeric {
+		return errReply
+	}
+	if !l.take(r) {
+		l.applyLocal(subjects, l.clock.Now())
+	}
+	replied := time.Now()
+
+	// A silent member trusts its memory until its membership ends, and a run of
+	// its own until OfflineTTL after that began.
+	t.members = map[string]time.Time{}
+	for member := range slices.Chunk(reply[4:], 2) {
+		left, ok := parseNumbers(member[1:])
+		if !ok || len(left) != 1 {
+			return errReply
+		}
+		t.members[member[0]] = latest(replied.Add(microseconds(left[0])), called.Add(l.offlineTTL))
+	}
+	// A young epoch may not list everyone yet.
+	t.receivers, t.lost = int(numbers[0]), numbers[2] == 1
+	t.settled = replied.Add(l.offlineTTL - microseconds(numbers[1]))
+	return nil
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// backlog holds the purges that have not reached the log.
+type backlog struct {
+	mu       sync.Mutex
+	subjects map[Subject]struct{}
+}
+
+func (b *backlog) add(subjects []Subject) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, s := range subjects {
+		if _, all := b.subjects[Everything]; all {
+			return
+		}
+		if len(b.subjects) == maxBacklog {
+			s = Everything
+		}
+		if b.subjects == nil || s == Everything {
+			b.subjects = map[Subject]struct{}{}
+		}
+		b.subjects[s] = struct{}{}
+	}
+}
+
+// Backlog returns the number of subjects that wait for Redis.
+func (l *Log) Backlog() int {
+	l.backlog.mu.Lock()
+	defer l.backlog.mu.Unlock()
+	return len(l.backlog.subjects)
+}
+
+func (l *Log) deliverBacklog(ctx context.Context) error {
+	l.backlog.mu.Lock()
+	subjects := slices.Collect(maps.Keys(l.backlog.subjects))
+	l.backlog.subjects = nil
+	l.backlog.mu.Unlock()
+	for from := 0; from < len(subjects); from += maxRecord {
+		if err := l.append(ctx, &ticket{name: "-"}, subjects[from:min(from+maxRecord, len(subjects))]); err != nil {
+			l.backlog.add(subjects[from:])
+			return fmt.Errorf("%d purges did not reach Redis: %w", len(subjects)-from, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,46 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	redsyncredis "github.com/go-redsync/redsync/v4/redis"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/corral/corral/internal/link"
+)
+
+// lockPool sends redsync's commands through the link, so that they share its
+// pipelines, deadline and breaker.
+type lockPool struct{ link *link.Link }
+
+func (p lockPool) Get(ctx context.Context) (redsyncredis.Conn, error) {
+	return &lockConn{link: p.link, ctx: ctx}, nil
+}
+
+// lockConn has the three methods that taking, extending and releasing call.
+type lockConn struct {
+	redsyncredis.Conn
+	link *link.Link
+	ctx  context.Context
+}
+
+func (c *lockConn) SetNX(name, value string, expiry time.Duration) (bool, error) {
+	err := c.link.Do(c.ctx, name, redis.NewStatusCmd(c.ctx, "set", name, value, "nx", "px", expiry.Milliseconds()))
+	if errors.Is(err, redis.Nil) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (c *lockConn) Eval(script *redsyncredis.Script, keyAndArgs ...any) (any, error) {
+	key, _ := keyAndArgs[0].(string)
+	reply, err := c.link.Eval(c.ctx, link.Script{Source: script.Src, Hash: script.Hash}, []string{key}, keyAndArgs[1:]...)
+	if err != nil {
+		return nil, err
+	}
+	return reply.Val(), nil
+}
+
+func (c *lockConn) Close() error { return nil }
