@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,7 +37,7 @@ type Link struct {
 	Config
 	// ID names this instance to the others.
 	ID string
-	// Home is a Cluster hash tag's worth of prefix for the purge log and the channels.
+	// Home begins the purge log's keys and all channels, and puts them in one Cluster slot.
 	Home string
 
 	rdb     redis.UniversalClient
@@ -95,6 +96,7 @@ func (l *Link) Close() {
 	l.mu.Lock()
 	l.stop()
 	l.mu.Unlock()
+	l.gap()
 	l.work.Wait()
 }
 
@@ -104,7 +106,7 @@ func (l *Link) Healthy() bool { return l.down.Load() == 0 }
 // laneFor gives each Cluster shard its own pipelines and breaker. Only the
 // purge log is used before the client knows the shards, and it has its own lane.
 func (l *Link) laneFor(key string) *lane {
-	if l.cluster == nil || len(key) >= len(l.Home) && key[:len(l.Home)] == l.Home {
+	if l.cluster == nil || strings.HasPrefix(key, l.Home) {
 		return l.home
 	}
 	primary, err := l.cluster.MasterForKey(l.ctx, key)

@@ -2,6 +2,7 @@ package memory
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -121,6 +122,15 @@ func (it *Item) Expired() bool { return it.softPurged.Load() }
 
 // Gone reports whether the item has outlived its use.
 func (it *Item) Gone(now clock.Instant) bool { return now >= it.At+it.Keep }
+
+// Supersedes reports whether the item should stay in place of another for its key.
+func (it *Item) Supersedes(other *Item) bool {
+	if it.Kind == entry.Variants && other.Kind == entry.Variants && slices.Equal(it.Vary, other.Vary) {
+		return it.At+it.Keep >= other.At+other.Keep // it must outlive all its variants
+	}
+	// What has just run here is the newest. What comes from Redis may not be.
+	return other.Began == clock.LongAgo && it.Ended >= other.Ended
+}
 
 // Validators returns the validators of one form of the response.
 func (it *Item) Validators(c rules.Coding) rules.Validators {

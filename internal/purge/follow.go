@@ -24,6 +24,9 @@ func (l *Log) Follow() {
 	}
 }
 
+// Following reports whether Follow has been called.
+func (l *Log) Following() bool { return l.following.Load() }
+
 // Joined is closed once the first attempt to follow the log has ended, well or not.
 func (l *Log) Joined() <-chan struct{} { return l.joined }
 

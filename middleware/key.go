@@ -1,0 +1,190 @@
+package middleware
+
+import (
+	"crypto/sha256"
+	"net/http"
+	"net/textproto"
+	"net/url"
+	"strings"
+
+	"github.com/corral/corral/internal/purge"
+	"github.com/corral/corral/internal/rules"
+	"github.com/corral/corral/internal/store"
+)
+
+// Proxies put parts of the original URL in these headers, and handlers build
+// links from them, so they belong to the key.
+var (
+	forwardedHosts = []string{
+		"X-Forwarded-Host", "X-Forwarded-Port", "X-Forwarded-Server", "X-Host", "X-Original-Host",
+	}
+	forwardedOthers = []string{
+		"X-Forwarded-Proto", "X-Forwarded-Protocol", "X-Forwarded-Scheme", "X-Forwarded-Ssl", "X-Url-Scheme",
+		"X-Scheme", "Front-End-Https", "X-Forwarded-Prefix", "X-Original-Url", "X-Rewrite-Url", "X-Http-Method-Override",
+	}
+)
+
+// buildKey makes the base key, in which every part stands behind its length.
+// Changing its bytes orphans the entries that running instances have stored.
+func (x *exchange) buildKey() {
+	r, rt := x.r, x.route
+	x.arrived, x.generation = x.cache.clock.Now(), x.cache.log.Generation()
+	x.now = x.arrived
+
+	key := rt.appendHost(x.keySpace[:0], r)
+	sentPath, sentQuery := asSent(r)
+	switch {
+	case rt.hooks.Key != nil:
+		key = rules.AppendText(key, rt.hooks.Key(x.chain))
+	case rt.policy.Key != nil:
+		key = rules.AppendText(key, rt.policy.Key(r))
+	default:
+		key = rules.AppendQuery(key, r.URL.RawQuery, rt.policy.IgnoreQuery)
+		if sentQuery != r.URL.RawQuery {
+			key = rules.AppendQuery(append(key, 'q'), sentQuery, rt.policy.IgnoreQuery)
+		}
+	}
+	key = rules.AppendText(append(key, '/'), r.URL.Path)
+	if sentPath != r.URL.Path || r.URL.RawPath != "" {
+		key = rules.AppendText(rules.AppendText(append(key, 'p'), sentPath), r.URL.RawPath)
+	}
+	if r.TLS != nil || r.URL.Scheme == "https" {
+		key = append(key, 's')
+	}
+	if rt.partitioned {
+		key = rules.AppendText(append(key, 'u'), x.partition)
+	}
+	if x.takeOverFromOuter() {
+		key = append(key, 'n')
+	}
+	key = x.appendHeaders(key)
+	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		sum := sha256.Sum256(x.body)
+		key = append(append(key, 'b'), sum[:]...)
+		key = x.appendField(x.appendField(key, "Content-Type"), "Content-Encoding")
+	}
+	x.key = append(key, 0)
+	x.baseLen = len(x.key)
+	x.setMethod(r.Method)
+}
+
+// setMethod puts a method's letter at the end of the base key, and drops any variant.
+func (x *exchange) setMethod(method string) {
+	x.key, x.vary, x.base = x.key[:x.baseLen], nil, ""
+	x.key[x.baseLen-1] = method[0]
+}
+
+// appendHost begins a key.
+func (rt *Route) appendHost(key []byte, r *http.Request) []byte {
+	key = append(key, rt.shape...)
+	if !rt.policy.IgnoreHost {
+		key = rules.AppendText(key, r.Host)
+		rules.LowerASCII(key[len(key)-len(r.Host):])
+	}
+	return key
+}
+
+func (x *exchange) appendHeaders(key []byte) []byte {
+	if x.traits.has(hasForwarding) {
+		hosts := !x.route.policy.IgnoreHost
+		if hosts {
+			key = x.appendPresent(key, forwardedHosts)
+		}
+		key = x.appendPresent(key, forwardedOthers)
+		if with := rules.AppendForwarded(append(key, 'f'), x.r.Header["Forwarded"], hosts); len(with) > len(key)+2 {
+			key = with
+		}
+	}
+	// CORS middleware inside the cache says "Vary: Origin" only if Origin came, so
+	// a response without it proves nothing.
+	if x.traits&(hasOrigin|outerCORS) == hasOrigin {
+		key = x.appendField(key, "Origin")
+	}
+	for _, name := range x.route.policy.Vary {
+		key = x.appendField(key, name)
+	}
+	if x.traits.has(outerVary) {
+		for name := range rules.Members(x.w.Header()["Vary"]) {
+			key = x.appendField(key, textproto.CanonicalMIMEHeaderKey(name))
+		}
+	}
+	return key
+}
+
+func (x *exchange) appendPresent(key []byte, names []string) []byte {
+	for _, name := range names {
+		if lines := x.r.Header[name]; len(lines) > 0 {
+			key = rules.AppendField(append(key, 'h'), name, lines)
+		}
+	}
+	return key
+}
+
+// appendField appends a request header as the handler would see it.
+func (x *exchange) appendField(key []byte, name string) []byte {
+	lines := x.r.Header[name]
+	if name == "Cookie" {
+		lines = x.sharedCookies()
+	}
+	return rules.AppendField(append(key, 'h'), name, lines)
+}
+
+// sharedCookies returns the Cookie lines for a run whose response may be shared.
+func (x *exchange) sharedCookies() []string {
+	lines, ignored := x.r.Header["Cookie"], x.route.policy.IgnoreCookies
+	if len(ignored) == 0 || x.traits.has(hasCredentials) {
+		return lines
+	}
+	return rules.WithoutCookies(lines, ignored)
+}
+
+// selectVariant adds request headers that a response has named to the key.
+func (x *exchange) selectVariant(names []string) {
+	x.vary = rules.Union(x.vary, names)
+	x.key = x.appendVariant(x.key[:x.baseLen], x.vary)
+}
+
+func (x *exchange) appendVariant(key []byte, names []string) []byte {
+	for _, name := range names {
+		key = x.appendField(key, name)
+	}
+	return key
+}
+
+// variantName returns the digest of the values behind a base key, if there are any.
+func variantName(values []byte) string {
+	if len(values) == 0 {
+		return ""
+	}
+	return store.Digest(values)
+}
+
+func (x *exchange) redisKey() store.Key {
+	if x.base == "" {
+		x.base = store.NewKey(x.cache.options.Namespace, x.key[:x.baseLen])
+	}
+	return x.base.Variant(variantName(x.key[x.baseLen:]))
+}
+
+// asSent returns the path and the query before any middleware rewrote them.
+func asSent(r *http.Request) (path, query string) {
+	if r.RequestURI == "" {
+		return r.URL.EscapedPath(), r.URL.RawQuery
+	}
+	path, query, _ = strings.Cut(r.RequestURI, "?")
+	if !strings.HasPrefix(path, "/") {
+		if _, rest, absolute := strings.Cut(path, "://"); absolute && strings.Contains(rest, "/") {
+			path = rest[strings.IndexByte(rest, '/'):]
+		}
+	}
+	return path, query
+}
+
+// pathSubjects returns the purge subjects of r's path, as sent and as rewritten.
+func pathSubjects(r *http.Request) [2]purge.Subject {
+	sent, _ := asSent(r)
+	if decoded, err := url.PathUnescape(sent); err == nil {
+		sent = decoded
+	}
+	return [2]purge.Subject{purge.Path(sent), purge.Path(r.URL.Path)}
+}

@@ -1,0 +1,104 @@
+package middleware
+
+import (
+	"time"
+
+	"github.com/corral/corral/internal/clock"
+	"github.com/corral/corral/internal/memory"
+	"github.com/corral/corral/internal/reason"
+	"github.com/corral/corral/internal/store"
+)
+
+// recall looks in this instance's memory: at the response, then at the note.
+func (x *exchange) recall() finding {
+	found := x.weigh(x.cache.memory.Get(x.key), reason.Memory)
+	if found.use == useNothing {
+		found = x.weigh(x.cache.notes.Get(x.key), reason.Memory)
+	}
+	return found
+}
+
+// read looks at the response in Redis.
+func (x *exchange) read() finding {
+	if !x.online() {
+		return finding{}
+	}
+	key := x.redisKey()
+	value, err := x.cache.store.Get(key)
+	x.afterRedis(err)
+	return x.weigh(x.adopt(key, value), reason.Redis)
+}
+
+// reread looks at the response in Redis, then at the note.
+func (x *exchange) reread(key store.Key) finding {
+	if !x.online() {
+		return finding{}
+	}
+	value, note, err := x.cache.store.GetWithNote(key)
+	x.afterRedis(err)
+	found := x.weigh(x.adopt(key, value), reason.Redis)
+	if found.use == useNothing {
+		found = x.weigh(x.adopt(key.Note(), note), reason.Redis)
+	}
+	return found
+}
+
+// online reports whether the request should use Redis. Without the purge log
+// it must not, because an entry there could have been purged.
+func (x *exchange) online() bool {
+	c := x.cache
+	if c.link == nil || x.traits.has(memoryOnly) {
+		return false
+	}
+	if !x.redisFailed && !c.log.Trusted(x.now) {
+		select {
+		case <-c.log.Joined(): // blocks only while the instance starts
+		case <-time.After(c.options.RedisTimeout):
+		}
+		x.now = c.clock.Now()
+		x.redisFailed = !c.log.Trusted(x.now)
+	}
+	return !x.redisFailed
+}
+
+func (x *exchange) afterRedis(err error) {
+	x.now = x.cache.clock.Now()
+	x.redisFailed = x.redisFailed || err != nil
+}
+
+// adopt turns a value from Redis into an item and remembers it. It returns nil
+// if there is no value, or none that the purge log vouches for.
+func (x *exchange) adopt(key store.Key, value []byte) *memory.Item {
+	if len(value) == 0 {
+		return nil
+	}
+	c := x.cache
+	it := &memory.Item{Key: string(x.key), Began: clock.LongAgo}
+	if it.Decode(string(key), value) != nil {
+		x.missed = reason.Unreadable
+		return nil
+	}
+	it.At = min(c.clock.Local(it.Ended), x.now)
+	it.Prepare()
+	switch f := it.Admit(&c.log.Index); {
+	case f.Purged:
+		x.missed = reason.Purged
+	case f.Unvouched:
+		x.missed = reason.Unvouched
+	default:
+		x.remember(it)
+		return it
+	}
+	return nil
+}
+
+// remember puts an item in memory, unless a later one is there.
+func (x *exchange) remember(it *memory.Item) {
+	c := x.cache
+	tier := c.memory
+	if it.IsNote() {
+		tier = c.notes
+	}
+	tier.Put(it, func(old *memory.Item) bool { return old.Supersedes(it) && old.Valid(&c.log.Index) })
+	x.learnPublic(it)
+}

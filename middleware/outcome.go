@@ -1,0 +1,145 @@
+package middleware
+
+import (
+	"slices"
+	"time"
+
+	"github.com/corral/corral/internal/reason"
+)
+
+// Outcome says how a request was answered.
+type Outcome uint8
+
+// The outcomes. Each request has exactly one.
+const (
+	// Miss means that the handler ran for the request.
+	Miss Outcome = iota
+	// Hit means that a fresh stored response answered it.
+	Hit
+	// Stale means that an expired response answered it.
+	Stale
+	// Shared means that it waited for another request's run, and got its result.
+	Shared
+	// Bypass means that it went to the handler and did not use the cache.
+	Bypass
+	// Refused means that corral itself answered it with a 503 or a 504.
+	Refused
+	outcomes
+)
+
+// String returns the outcome's name in lower case.
+func (o Outcome) String() string {
+	if o >= outcomes {
+		return "unknown"
+	}
+	return [outcomes]string{"miss", "hit", "stale", "shared", "bypass", "refused"}[o]
+}
+
+// MarshalText returns the outcome's name.
+func (o Outcome) MarshalText() ([]byte, error) { return []byte(o.String()), nil }
+
+// Reason says why a request had its outcome. It is the detail parameter of
+// Cache-Status, such as "memory", "set-cookie" or "credentials". There are about
+// fifty, which docs/operations.md lists.
+type Reason string
+
+// EventKind says what an [Event] reports.
+type EventKind uint8
+
+// The kinds of event.
+const (
+	// RequestEvent follows each request's answer, on the request's goroutine.
+	RequestEvent EventKind = iota
+	// RefreshEvent follows each refresh that ran the handler. Its context has
+	// the values of the request that started it, which may have ended.
+	RefreshEvent
+	// PurgeEvent follows each purge, be it called for or made by a write.
+	PurgeEvent
+	// RedisErrorEvent follows each Redis call that failed.
+	RedisErrorEvent
+)
+
+// Event is what [Options.Observe] is told. It holds no URL, header or tag.
+type Event struct {
+	Kind EventKind
+
+	// Route is the policy's name, or else the router's pattern, or else "other".
+	Route   string
+	Outcome Outcome
+	Reason  Reason
+	// Status is the response's, or 0 if that was left to the server or to outer middleware.
+	Status int
+	// Stored is set if the handler's response was kept, and Failed if its run failed.
+	Stored, Failed bool
+	// Fill is how long the handler ran, and Wait how long the request waited for
+	// another's run or for MaxFills. They are zero if it did not, and for a bypass.
+	Fill, Wait time.Duration
+
+	// Start is when a refresh or a purge began.
+	Start time.Time
+	// Background is set for a refresh that no request waited for.
+	Background bool
+	// Err is the error of a purge or of a Redis call.
+	Err error
+}
+
+// report is what a request will count as.
+type report struct {
+	outcome        Outcome
+	why            reason.Code
+	status         int
+	stored, failed bool
+	// called is set if a run called the handler, and ran if the chain answered.
+	called, ran bool
+	err         error
+	fill, wait  time.Duration
+	// pattern is the route's, where a router inside the cache matched it.
+	pattern string
+}
+
+func (x *exchange) whyMissed() reason.Code {
+	switch {
+	case x.redisFailed:
+		return reason.RedisDown
+	case x.missed != reason.None:
+		return x.missed
+	}
+	return reason.Cold
+}
+
+// label returns the request's Cache-Status value.
+func (x *exchange) label() []string { return label(x.outcome, x.why, x.stored) }
+
+func label(o Outcome, why reason.Code, stored bool) []string {
+	i := bits(stored)
+	return labels[o][why][i : i+1 : i+1]
+}
+
+// labels holds every Cache-Status value (RFC 9211), without and with "stored".
+var labels = func() (all [outcomes][reason.Count][2]string) {
+	hadCopy := []reason.Code{reason.Expired, reason.Revalidated, reason.StaleIfError}
+	for o := range outcomes {
+		for why := range reason.Count {
+			how := "; fwd=uri-miss"
+			switch {
+			case slices.Contains(hadCopy, why):
+				how = "; fwd=stale"
+			case o == Hit || o == Stale:
+				how = "; hit"
+			case o == Shared:
+				how += "; collapsed"
+			case o == Refused:
+				how = ""
+			case why == reason.Method || why == reason.Write:
+				how = "; fwd=method"
+			case o == Bypass:
+				how = "; fwd=bypass"
+			case why == reason.Reload:
+				how = "; fwd=request"
+			}
+			detail := "; detail=" + why.String()
+			all[o][why] = [2]string{"corral" + how + detail, "corral" + how + "; stored" + detail}
+		}
+	}
+	return all
+}()

@@ -1,0 +1,211 @@
+package middleware
+
+import (
+	"bufio"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/corral/corral/internal/entry"
+	"github.com/corral/corral/internal/reason"
+	"github.com/corral/corral/internal/rules"
+)
+
+// recorder is the handler's response writer. It holds the response back until
+// its owner releases it, and from then on passes it through.
+type recorder struct {
+	out   clientWriter
+	owner recorderOwner
+	limit int64
+
+	// outer is the header that outer middleware had made, header the handler's
+	// copy of it, and head that copy as it stood at WriteHeader.
+	outer, header, head http.Header
+	outerCookies        int
+	status              int
+	body                []byte
+	tags                []string
+
+	passing, overflowed bool
+	// exposed is set once the head has gone to the client.
+	exposed atomic.Bool
+	// letGo asks, from another goroutine, for a release at the next write.
+	letGo atomic.Bool
+	pump  pump
+}
+
+// recorderOwner decides what becomes of a response as it is written.
+type recorderOwner interface {
+	onHead()
+	// onFlush may call tee or release. If it calls neither, nothing is sent.
+	onFlush()
+	// passThrough must call release, because the response cannot be held.
+	passThrough(why reason.Code)
+}
+
+func (r *recorder) start(w http.ResponseWriter, label []string, limit int64, owner recorderOwner) {
+	r.out, r.limit, r.owner = clientWriter{ResponseWriter: w, label: label}, limit, owner
+	if r.header = (http.Header{}); len(w.Header()) > 0 {
+		r.outer, r.header = w.Header().Clone(), w.Header().Clone()
+		// Outer middleware's cookies are this request's alone, and stay where they are.
+		r.outerCookies = len(r.outer["Set-Cookie"])
+		delete(r.outer, "Set-Cookie")
+		delete(r.header, "Set-Cookie")
+	}
+}
+
+// Header returns the handler's own map, so that nothing it sets reaches the
+// client unless its response does.
+func (r *recorder) Header() http.Header { return r.header }
+
+// WriteHeader sends an interim response on at once, and records a final one.
+func (r *recorder) WriteHeader(status int) {
+	if status < 100 || status > 999 {
+		panic("invalid WriteHeader code " + strconv.Itoa(status)) // as net/http does
+	}
+	if r.status != 0 {
+		return
+	}
+	r.tags = append(r.tags, r.header[tagsField]...) // a proxy clears the header after an interim response
+	delete(r.header, tagsField)
+	if interim(status) {
+		h := r.out.Header()
+		saved := h.Clone()
+		r.apply(r.header)
+		r.out.WriteHeader(status)
+		clear(h)
+		maps.Copy(h, saved)
+		return
+	}
+	r.status, r.head = status, r.header.Clone()
+	if r.owner.onHead(); r.passing {
+		r.sendHead()
+	}
+}
+
+func (r *recorder) Write(p []byte) (int, error) {
+	if r.status == 0 {
+		r.WriteHeader(http.StatusOK)
+	}
+	switch {
+	case r.passing:
+	case !bodyAllowed(r.status) && len(p) > 0:
+		return 0, http.ErrBodyNotAllowed
+	case r.letGo.Load():
+		r.owner.passThrough(reason.Stream)
+	case int64(len(r.body)+len(p)) > r.limit:
+		r.overflowed = true
+		r.owner.passThrough(reason.TooLarge)
+	default:
+		if len(r.body)+len(p) > cap(r.body) {
+			declared, _ := rules.ContentLength(r.head)
+			r.body = slices.Grow(r.body, max(len(p), len(r.body), int(min(declared, r.limit))-len(r.body)))
+		}
+		r.body = append(r.body, p...)
+		return len(p), nil
+	}
+	return r.out.Write(p)
+}
+
+// FlushError is what http.ResponseController calls.
+func (r *recorder) FlushError() error {
+	if r.status == 0 {
+		r.WriteHeader(http.StatusOK)
+	}
+	if r.owner.onFlush(); r.passing {
+		return r.out.FlushError()
+	}
+	return nil
+}
+
+func (r *recorder) Flush() { _ = r.FlushError() }
+
+// Hijack gives up the response to the handler.
+func (r *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	if !r.passing {
+		r.owner.passThrough(reason.Upgrade)
+	}
+	return r.out.Hijack()
+}
+
+// Unwrap lets http.ResponseController reach the connection's deadlines.
+func (r *recorder) Unwrap() http.ResponseWriter { return &r.out }
+
+// apply makes the handler's changes to the client's header.
+func (r *recorder) apply(h http.Header) {
+	entry.Apply(r.out.Header(), entry.Changes(r.outer, h))
+}
+
+// relabel changes the Cache-Status, unless it has been sent.
+func (r *recorder) relabel(label []string) {
+	if !r.exposed.Load() {
+		r.out.label = label
+	}
+}
+
+func (r *recorder) sendHead() {
+	if r.status != 0 && !r.exposed.Swap(true) {
+		r.apply(r.head)
+		r.out.WriteHeader(r.status)
+	}
+}
+
+// tee sends what has been written so far, and keeps it.
+func (r *recorder) tee() { r.pump.flush(&r.out, r.body) }
+
+// release sends what is held, and passes the rest through.
+func (r *recorder) release() {
+	if r.passing {
+		return
+	}
+	r.passing = true
+	sent := r.pump.drain()
+	if r.sendHead(); len(r.body) > sent {
+		_, _ = r.out.Write(r.body[sent:]) // the handler's next write meets the same error
+	}
+	r.body = nil
+}
+
+// finish releases a response whose handler has returned, with its trailers. If
+// it wrote nothing, outer middleware gets its header.
+func (r *recorder) finish() {
+	r.release()
+	delete(r.header, tagsField)
+	if r.status == 0 {
+		r.apply(r.header)
+		return
+	}
+	for name := range rules.Members(r.head["Trailer"]) {
+		name = http.CanonicalHeaderKey(name)
+		r.out.Header()[name] = r.header[name]
+	}
+	for name, values := range r.header {
+		if strings.HasPrefix(name, http.TrailerPrefix) {
+			r.out.Header()[name] = values
+		}
+	}
+}
+
+// abort drops what is held. If some has been sent it breaks the connection, so
+// that recovery middleware cannot end the response as if it were whole.
+func (r *recorder) abort(label []string) {
+	if !r.exposed.Load() {
+		r.relabel(label)
+		r.out.finish()
+		return
+	}
+	r.pump.drain()
+	if !r.out.flushed && !r.overflowed {
+		return // recovery middleware finds the response as it would without the cache
+	}
+	if controller := http.NewResponseController(&r.out); controller.SetWriteDeadline(time.Unix(1, 0)) != nil {
+		if conn, _, err := controller.Hijack(); err == nil {
+			_ = conn.Close()
+		}
+	}
+}

@@ -1,0 +1,191 @@
+package middleware
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/corral/corral/internal/detach"
+	"github.com/corral/corral/internal/entry"
+	"github.com/corral/corral/internal/memory"
+	"github.com/corral/corral/internal/reason"
+)
+
+const (
+	// maxRefreshes bounds an instance's refreshes. Past it, a later request starts one.
+	maxRefreshes = 256
+	// refreshSpacing is how often one copy's requests try to start a refresh.
+	refreshSpacing = 100 * time.Millisecond
+
+	firstBackoff = 500 * time.Millisecond
+	maxBackoff   = 30 * time.Second
+)
+
+// backoff returns how long refreshes pause after some failures in a row.
+func backoff(failures int) time.Duration {
+	return min(firstBackoff<<min(max(failures-1, 0), 8), maxBackoff)
+}
+
+// refreshIfDue starts the refresh of a copy that has expired or soon will. It
+// reports whether the request has been answered by a refresh in the foreground.
+func (x *exchange) refreshIfDue(it *memory.Item) bool {
+	ahead := x.route.policy.RefreshAhead
+	if ahead >= it.Lifetime-it.Age { // or every hit would start one
+		ahead = max(0, it.Lifetime-it.Age) / 2
+	}
+	if x.now < it.StaleAt()-ahead || x.traits.has(apart) {
+		return false
+	}
+	next := it.NextRefresh.Load()
+	if int64(x.now) < next || !it.NextRefresh.CompareAndSwap(next, int64(x.now+refreshSpacing)) {
+		return false
+	}
+	x.search = search{old: it, renewing: it, missed: reason.Expired}
+	if x.recall().use != useNothing {
+		return false // backing off, or just replaced
+	}
+	done := x.cache.refreshes.begin(x.key)
+	if done == nil {
+		return false
+	}
+	if twin := x.detach(); twin != nil {
+		go func() {
+			defer done()
+			twin.refresh()
+		}()
+		return false
+	}
+	defer done()
+	return x.refresh()
+}
+
+// detach returns a copy of the exchange that outlives the request, or nil if the
+// refresh must run in the foreground.
+func (x *exchange) detach() *exchange {
+	if x.route.policy.ForegroundRefresh {
+		return nil
+	}
+	chain := x.chain.Detach()
+	if chain == nil {
+		return nil
+	}
+	ctx, safe := detach.Context(x.r.Context())
+	if !safe {
+		return nil
+	}
+	x.routeTally()
+	twin := *x
+	twin.chain, twin.r, twin.w = chain, x.r.Clone(ctx), nobody(x.w.Header().Clone())
+	twin.key, twin.wishes, twin.background = slices.Clone(x.key), nil, true
+	twin.traits &^= hasValidators | hasRange
+	return &twin
+}
+
+// refresh replaces x.renewing, unless another instance does, and reports
+// whether it has answered the request.
+func (x *exchange) refresh() bool {
+	ctx := x.r.Context()
+	if x.background {
+		ctx = x.cache.ctx
+	}
+	found, t := x.seek(ctx)
+	if t == nil {
+		if found.use == useFresh && !x.background {
+			x.answer(found)
+			return true
+		}
+		return false
+	}
+	defer x.countRefresh(time.Now())
+	x.run(*t)
+	return true
+}
+
+// weighForRefresh looks for news of the copy that is being renewed. Any finding
+// makes the run needless.
+func (x *exchange) weighForRefresh(it *memory.Item, valid bool, source reason.Code) finding {
+	old := x.renewing
+	if !valid || it.Ended <= old.Ended {
+		return finding{}
+	}
+	switch {
+	case it.Kind == entry.Failure || it.Kind == entry.LocalFailure:
+		x.failures = max(x.failures, it.Failures)
+		until := it.At + backoff(it.Failures)
+		if x.now >= until {
+			return finding{}
+		}
+		old.NextRefresh.Store(int64(until))
+	case it.Flags.Has(entry.Personal):
+		if !x.traits.has(hasCredentials) || it.Gone(x.now) {
+			return finding{}
+		}
+	case it.Kind == entry.Fits:
+		return finding{}
+	case it.IsNote(): // the response can no longer be stored
+		x.cache.memory.Drop(old)
+	case it.Kind == entry.Variants || it.Flags.Has(entry.NoReuse):
+	case x.now >= it.StaleAt():
+		return finding{}
+	case !x.traits.has(hasCredentials) || it.Flags.Has(entry.Public):
+		return finding{it, useFresh, source}
+	}
+	return finding{use: answered}
+}
+
+// refreshes holds this instance's refreshes, by key. They are not flights,
+// because a request that can use the old copy must never wait for one.
+type refreshes struct {
+	mu      sync.Mutex
+	running map[string]chan struct{}
+	closed  bool
+	all     sync.WaitGroup
+}
+
+// begin registers a refresh, and returns the function that ends it. It returns
+// nil if the key has one already or there is no room.
+func (r *refreshes) begin(key []byte) (done func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed || r.running[string(key)] != nil || len(r.running) == maxRefreshes {
+		return nil
+	}
+	if r.running == nil {
+		r.running = map[string]chan struct{}{}
+	}
+	name, ended := string(key), make(chan struct{})
+	r.running[name] = ended
+	r.all.Add(1)
+	return func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.running, name)
+		close(ended)
+		r.all.Done()
+	}
+}
+
+// of returns a channel that is closed when key's refresh ends, or nil if it has none.
+func (r *refreshes) of(key []byte) <-chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.running[string(key)]
+}
+
+func (r *refreshes) close() {
+	r.mu.Lock()
+	r.closed = true
+	r.mu.Unlock()
+	r.all.Wait()
+}
+
+// untilClose returns ctx, cancelled also when the cache closes.
+func (c *Cache) untilClose(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(c.ctx, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}

@@ -1,0 +1,85 @@
+package middleware
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/corral/corral/internal/rules"
+)
+
+// Chain is the rest of a framework's handler chain, for one request. It is what
+// an adapter implements; apps use [Cache.Handler] or an adapter instead.
+type Chain interface {
+	// Pattern returns the pattern of the route that r matched, or "".
+	Pattern(r *http.Request) string
+
+	// Next runs the chain. It returns [ErrUnanswered] if the chain left the
+	// answer to outer middleware, and any other error if it failed and left that
+	// for outer middleware to render.
+	Next(w http.ResponseWriter, r *http.Request) error
+
+	// Detach returns a copy of the chain that may run after its request has
+	// ended, or nil if that could touch another request's state.
+	Detach() Chain
+}
+
+// ErrUnanswered is how a [Chain] says that it wrote no response.
+var ErrUnanswered = errors.New("corral: the handler left the answer to outer middleware")
+
+// Hooks replace the [Policy] functions of the same names, for an adapter whose
+// users want the framework's own context.
+type Hooks struct {
+	Partition func(Chain) string
+	Key       func(Chain) string
+	Skip      func(Chain) bool
+}
+
+// Route is a policy bound to a cache. It is safe for concurrent use.
+type Route struct {
+	cache    *Cache
+	policy   Policy
+	hooks    Hooks
+	defaults rules.Defaults
+	// shape begins each key, so that policies that share differently never meet.
+	shape []byte
+	slots *semaphore.Weighted // nil without MaxFills
+
+	partitioned, keyed bool
+}
+
+// Route binds a policy for an adapter. Its error names the bad field and the mend.
+func (c *Cache) Route(p Policy, h Hooks) (*Route, error) {
+	p, err := p.normalized()
+	if err != nil {
+		return nil, err
+	}
+	rt := &Route{
+		cache: c, policy: p, hooks: h,
+		partitioned: p.Partition != nil || h.Partition != nil,
+		keyed:       p.Key != nil || h.Key != nil,
+		defaults: rules.Defaults{
+			TTL: p.TTL, NotFoundTTL: p.NotFoundTTL, Jitter: p.Jitter, ControlHeaders: c.options.ControlHeaders,
+			StaleWhileRevalidate: p.StaleWhileRevalidate, StaleIfError: p.StaleIfError,
+		},
+	}
+	rt.shape = rules.AppendText([]byte{bits(p.Public, rt.partitioned, rt.keyed, p.IgnoreHost, p.Compress)}, c.options.Version)
+	if p.MaxFills > 0 {
+		rt.slots = semaphore.NewWeighted(int64(p.MaxFills))
+	}
+	c.shapes.LoadOrStore(fmt.Sprintf("%q", [][]string{{string(rt.shape)}, p.Vary, p.IgnoreQuery}), rt)
+	c.log.Follow()
+	return rt, nil
+}
+
+// bits packs up to eight conditions into a byte, the first into its lowest bit.
+func bits(conditions ...bool) (packed byte) {
+	for i, set := range conditions {
+		if set {
+			packed |= 1 << i
+		}
+	}
+	return packed
+}

@@ -1,0 +1,320 @@
+package middleware
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/corral/corral/internal/clock"
+	"github.com/corral/corral/internal/entry"
+	"github.com/corral/corral/internal/memory"
+	"github.com/corral/corral/internal/purge"
+	"github.com/corral/corral/internal/reason"
+	"github.com/corral/corral/internal/rules"
+)
+
+// streamAfter is how long a response of unknown length may stay open after its
+// first flush before it counts as a stream.
+const streamAfter = time.Second
+
+// run is one execution of the handler. It settles exactly once, which ends its
+// turn and tells the herd; the handler may go on for its own client after that.
+type run struct {
+	x *exchange
+	turn
+	recorder
+	// alone is set if nobody waits for the run. It then belongs to its client.
+	alone bool
+
+	request *http.Request
+	cancel  context.CancelFunc
+	began   clock.Instant
+	stamp   purge.Stamp
+	paths   [2]purge.Subject
+
+	// validating is the copy whose validators the handler was given.
+	validating  *memory.Item
+	revalidated bool
+	verdict     rules.Verdict
+	headAt      clock.Instant
+	// failing is set by a status that makes the run a failure.
+	failing bool
+	// hasStandIn is set if the client can do without the run's failure.
+	hasStandIn bool
+	cutShort   atomic.Bool
+
+	timeout, streamTimer *time.Timer
+	freeSlot, follow     sync.Once
+
+	settling sync.Once
+	settlement
+}
+
+// runKey finds the run in its request's context.
+type runKey struct{}
+
+// takeOverFromOuter reports whether the request is already inside another policy
+// of corral's. That one then steps aside, because it cannot know this one's rules.
+func (x *exchange) takeOverFromOuter() bool {
+	outer, _ := x.r.Context().Value(runKey{}).(*run)
+	if outer == nil || outer.x.r.RequestURI != x.r.RequestURI {
+		return false
+	}
+	outer.decline(reason.Nested)
+	return true
+}
+
+// runAlone runs the handler for a request that neither waits nor is waited for.
+func (x *exchange) runAlone(why reason.Code) {
+	switch {
+	case x.wishes != nil && x.wishes.OnlyIfCached:
+		x.answerFailure(&memory.Item{Entry: failure(reason.OnlyIfCached, http.StatusGatewayTimeout)})
+	case x.traits.has(outerCookie):
+		if x.body != nil {
+			x.r = withBody(x.r, bytes.NewReader(x.body))
+		}
+		x.bypass(reason.SetCookie)
+	default:
+		var t turn
+		if !x.traits.has(hasCredentials) && why != reason.Stream {
+			if found := x.queue(x.r.Context(), &t); found.use == useFailure {
+				x.answerFailure(found.item)
+			}
+			if x.route.slots != nil && !t.slot {
+				return
+			}
+		}
+		x.run(t)
+	}
+}
+
+// run runs the handler, settles the run, and answers the request.
+func (x *exchange) run(t turn) {
+	x.retained = true
+	x.redisKey() // fills x in now, because the run's timers may only read it
+	x.routeTally()
+	r := &run{x: x, turn: t, alone: t.flight == nil && x.renewing == nil}
+	r.began, r.stamp, r.paths = x.cache.clock.Now(), x.cache.log.Stamp(), pathSubjects(x.r)
+	r.hasStandIn = x.standIn() != nil
+	x.outcome, x.why = Miss, x.whyMissed()
+	r.recorder.start(x.w, x.label(), x.route.policy.MaxBodyBytes, r)
+	defer r.cleanUp()
+	r.prepareRequest()
+	if !r.alone {
+		r.timeout = time.AfterFunc(x.route.policy.FillTimeout, r.timedOut)
+	}
+	if r.call() && !r.conclude() {
+		return
+	}
+	// What a handler wrote before corral recovered or cancelled it is no answer.
+	if r.failed && !r.exposed.Load() && (x.standIn() != nil || !x.ran || r.cutShort.Load()) {
+		x.ran = false
+		x.answerFailure(&memory.Item{Entry: failure(r.why, r.failureStatus(r.why))})
+		return
+	}
+	r.answerOwn()
+}
+
+// prepareRequest makes the handler's request. A shared run asks for the whole
+// response, and goes on if its client leaves. The server's deadline still holds.
+func (r *run) prepareRequest() {
+	x := r.x
+	ctx := x.r.Context()
+	deadline, hasDeadline := ctx.Deadline()
+	switch {
+	case x.background:
+		ctx, r.cancel = x.cache.untilClose(ctx)
+	case r.alone:
+		ctx, r.cancel = context.WithCancel(ctx)
+	case hasDeadline:
+		ctx, r.cancel = context.WithDeadline(context.WithoutCancel(ctx), deadline)
+	default:
+		ctx, r.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	}
+	r.request = x.r.Clone(context.WithValue(ctx, runKey{}, r))
+	if x.body != nil {
+		r.request.Body = io.NopCloser(bytes.NewReader(x.body))
+	} else if x.background {
+		r.request.Body = http.NoBody
+	}
+	h := r.request.Header
+	if x.traits.has(hasCookies) {
+		if h["Cookie"] = append([]string(nil), x.sharedCookies()...); h["Cookie"] == nil {
+			delete(h, "Cookie")
+		}
+	}
+	validators := r.chooseValidators()
+	if r.alone && r.validating == nil {
+		return
+	}
+	if x.traits.has(hasValidators) {
+		r.out.conditions = x.r.Header
+	}
+	delete(h, "If-None-Match")
+	delete(h, "If-Modified-Since")
+	// A range of a body that may be too large to store goes to the handler as it is.
+	if x.fits || x.old != nil || !x.traits.has(hasRange) {
+		delete(h, "Range")
+		delete(h, "If-Range")
+	}
+	if validators.ETag != "" {
+		h["If-None-Match"] = []string{validators.ETag}
+	}
+	if validators.LastModified != "" {
+		h["If-Modified-Since"] = []string{validators.LastModified}
+	}
+}
+
+// chooseValidators returns the handler's own validators of the old copy, if a
+// 304 could renew that.
+func (r *run) chooseValidators() (v rules.Validators) {
+	old := r.x.old
+	if old == nil || old.Status != http.StatusOK || r.x.r.Method != http.MethodGet || !old.Valid(&r.x.cache.log.Index) {
+		return v
+	}
+	if v = old.Validators(rules.Identity); old.ETag != "" {
+		v.ETag = ""
+	}
+	if old.Expired() { // a change within the second would not show in the date
+		v.LastModified = ""
+	}
+	if v != (rules.Validators{}) {
+		r.validating = old
+	}
+	return v
+}
+
+// call runs the chain, and reports whether it returned. A panic goes on to the
+// app's own recovery, unless the old copy stands in or there is no client.
+func (r *run) call() (returned bool) {
+	x := r.x
+	defer func() {
+		x.fill, x.called = x.cache.clock.Now()-r.began, true
+		if returned {
+			return
+		}
+		r.fail(reason.Panic, nil)
+		if !x.background && (!r.failed || x.standIn() == nil || r.exposed.Load()) {
+			x.why, x.status = reason.Panic, http.StatusInternalServerError
+			r.abort(x.label())
+		} else if cause := recover(); cause != nil && cause != http.ErrAbortHandler { //nolint:errorlint // as net/http compares it
+			x.cache.options.Logger.Error("corral: the handler panicked; the old copy stands in",
+				"route", x.routeTally().name, "panic", cause, "stack", string(debug.Stack()))
+		}
+	}()
+	x.err = x.chain.Next(&r.recorder, r.request)
+	x.ran = true
+	return true
+}
+
+// conclude settles a run whose handler has returned. It reports whether the
+// request still needs its answer.
+func (r *run) conclude() bool {
+	x := r.x
+	if r.status == 0 && x.err == nil && !r.passing {
+		r.WriteHeader(http.StatusOK)
+	}
+	x.pattern = x.chain.Pattern(r.request)
+	declared, known := rules.ContentLength(r.head)
+	short := known && declared != int64(len(r.body)) && x.r.Method != http.MethodHead && bodyAllowed(r.status)
+	switch {
+	case errors.Is(x.err, ErrUnanswered):
+		r.decline(reason.Unanswered)
+	case r.alone && errors.Is(r.request.Context().Err(), context.Canceled):
+		r.fail(reason.ClientGone, nil)
+	case r.request.Context().Err() != nil, r.alone && x.fill > x.route.policy.FillTimeout:
+		r.fail(reason.Timeout, nil) // the handler may have stopped midway
+	case short, x.err != nil && len(r.body) > 0:
+		r.fail(reason.Incomplete, nil)
+	case r.failing, x.err != nil && r.status/100 != 4:
+		r.fail(reason.HandlerError, r.describeFailure)
+	default:
+		if why := r.refusalAtEnd(); why != reason.None {
+			r.decline(why)
+		} else {
+			return !r.keep()
+		}
+	}
+	return true
+}
+
+// answerOwn gives the client what the handler wrote.
+func (r *run) answerOwn() {
+	x := r.x
+	x.outcome, x.why = r.unshared()
+	r.relabel(x.label())
+	r.finish()
+	x.status = r.out.finish()
+}
+
+// unshared returns what to report for a run that settled without a response to share.
+func (r *run) unshared() (Outcome, reason.Code) {
+	if r.x.traits.has(hasCredentials) && !r.verdict.Public && !r.failed {
+		return Bypass, reason.Credentials
+	}
+	return Miss, r.why
+}
+
+// timedOut ends the run for the herd. It goes on only while its client needs it.
+func (r *run) timedOut() {
+	if r.fail(reason.Timeout, nil); r.failed && r.hasStandIn && !r.exposed.Load() {
+		r.cutShort.Store(true)
+		r.cancel()
+	}
+	r.followClient()
+}
+
+// streams releases the herd from a response that may never end.
+func (r *run) streams() {
+	r.decline(reason.Stream)
+	r.releaseSlot()
+	r.letGo.Store(true)
+}
+
+// followClient makes a run that the herd no longer needs end when its client leaves.
+func (r *run) followClient() {
+	r.follow.Do(func() {
+		if r.x.background {
+			r.cancel()
+		} else if !r.alone {
+			stop := context.AfterFunc(r.x.r.Context(), r.cancel)
+			context.AfterFunc(r.request.Context(), func() { stop() })
+		}
+	})
+}
+
+func (r *run) releaseSlot() {
+	r.freeSlot.Do(func() { r.x.giveBack(&turn{slot: r.slot}) })
+}
+
+func (r *run) cleanUp() {
+	for _, timer := range [...]*time.Timer{r.timeout, r.streamTimer} {
+		if timer != nil {
+			timer.Stop()
+		}
+	}
+	r.settle(settlement{}, nil)
+	r.releaseSlot()
+	r.cancel()
+	r.x.failed = r.failed
+}
+
+// failure describes a failure of which the waiters get only the status.
+func failure(why reason.Code, status int) entry.Entry {
+	e := entry.Entry{Kind: entry.Failure, Reason: why.String(), Status: status}
+	e.Fields = []entry.Field{
+		{Name: "Cache-Control", Values: []string{"no-store"}},
+		{Name: "Content-Type", Values: []string{"text/plain; charset=utf-8"}},
+	}
+	if status == http.StatusServiceUnavailable {
+		e.Fields = append(e.Fields, entry.Field{Name: "Retry-After", Values: []string{"1"}})
+	}
+	e.Bodies[rules.Identity] = []byte(http.StatusText(status) + "\n")
+	return e
+}

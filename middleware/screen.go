@@ -1,0 +1,284 @@
+package middleware
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"net/textproto"
+	"slices"
+	"strings"
+
+	"github.com/corral/corral/internal/reason"
+	"github.com/corral/corral/internal/rules"
+)
+
+// Requests past these sizes bypass the cache.
+const (
+	maxURLBytes         = 8 << 10
+	maxHeaderBytes      = 64 << 10
+	maxRequestBodyBytes = 1 << 20
+)
+
+// traits is a set of facts about a request.
+type traits uint32
+
+const (
+	// From its headers.
+	hasCredentials traits = 1 << iota // and the policy does not cover them
+	hasCookies
+	hasValidators
+	hasRange
+	hasPreconditions
+	hasUpgrade
+	hasAccept
+	hasOrigin
+	hasForwarding
+	hasWishes
+
+	// From what outer middleware has put in the response.
+	outerCookie
+	outerVary
+	outerEncoding
+	outerCORS
+	outerDirections
+
+	// apart requests may use a stored response, but join no herd.
+	apart
+	// memoryOnly requests do not read Redis.
+	memoryOnly
+)
+
+func (t traits) has(trait traits) bool { return t&trait != 0 }
+
+// headerTable finds the request headers that matter in one pass, and dismisses
+// most others by their length and two letters, without hashing them.
+type headerTable struct {
+	filter [64]uint64
+	traits map[string]traits
+}
+
+func newHeaderTable(credentials []string) *headerTable {
+	t := &headerTable{traits: map[string]traits{}}
+	add := func(trait traits, names ...string) {
+		for _, name := range names {
+			t.traits[name] |= trait
+			t.filter[len(name)%64] |= filterBit(name)
+		}
+	}
+	add(hasCredentials, credentials...)
+	t.traits["Cookie"] = hasCookies
+	add(hasValidators, "If-None-Match", "If-Modified-Since")
+	add(hasRange, "Range")
+	add(hasPreconditions, "If-Match", "If-Unmodified-Since")
+	add(hasUpgrade, "Upgrade")
+	add(hasAccept, "Accept")
+	add(hasOrigin, "Origin")
+	add(hasWishes, "Cache-Control", "Pragma")
+	add(hasForwarding, slices.Concat(forwardedHosts, forwardedOthers, []string{"Forwarded"})...)
+	return t
+}
+
+func filterBit(name string) uint64 { return 1 << ((name[0]&31*3 + name[len(name)-1]&31) % 64) }
+
+// scan returns the traits of a request header, and its size.
+func (t *headerTable) scan(h http.Header) (found traits, size int) {
+	for name, lines := range h {
+		length := 0
+		for _, line := range lines {
+			length += len(line)
+		}
+		size += len(name) + length
+		if length == 0 || name == "" || t.filter[len(name)%64]&filterBit(name) == 0 {
+			continue
+		}
+		if name == "Accept" { // on nearly every request, and of interest on few
+			if rules.IsEventStream(lines[0]) {
+				found |= hasAccept
+			}
+			continue
+		}
+		trait, known := t.traits[name]
+		if !known {
+			trait = t.traits[textproto.CanonicalMIMEHeaderKey(name)] // middleware may have set it by hand
+			if trait.has(hasCookies) {
+				trait = hasCredentials
+			}
+		}
+		found |= trait
+	}
+	return found, size
+}
+
+// screen returns why the request must bypass the cache, if it must.
+func (x *exchange) screen() reason.Code {
+	r, p := x.r, &x.route.policy
+	read := r.Method == http.MethodGet || r.Method == http.MethodHead
+	switch {
+	case x.cache.closed.Load():
+		return reason.Closed
+	case !read && !slices.Contains(p.Methods, r.Method):
+		if p.NoWritePurge || isSafe(r.Method) {
+			return reason.Method
+		}
+		return reason.Write
+	case x.route.hooks.Skip != nil && x.route.hooks.Skip(x.chain), p.Skip != nil && p.Skip(r):
+		return reason.Skip
+	case read && r.ContentLength != 0 && r.Body != nil && r.Body != http.NoBody:
+		return reason.RequestBody
+	}
+	if why := x.screenHeaders(read); why != reason.None {
+		return why
+	}
+	if why := x.screenIdentity(); why != reason.None {
+		return why
+	}
+	x.screenOuter()
+	if !read {
+		return x.readBody()
+	}
+	return reason.None
+}
+
+func isSafe(method string) bool {
+	return method == http.MethodOptions || method == http.MethodTrace || method == methodQuery ||
+		method == http.MethodConnect || method == "PROPFIND" || method == "REPORT" || method == "SEARCH"
+}
+
+func (x *exchange) screenHeaders(read bool) reason.Code {
+	r, size := x.r, 0
+	x.traits, size = x.cache.headers.scan(r.Header)
+	switch {
+	case size > maxHeaderBytes || max(len(r.RequestURI), len(r.URL.Path)+len(r.URL.RawQuery)) > maxURLBytes:
+		return reason.RequestTooLarge
+	case x.traits.has(hasUpgrade) && !strings.EqualFold(rules.First(r.Header, "Upgrade"), "h2c"):
+		return reason.Upgrade // some clients offer h2c on every request
+	case x.traits.has(hasAccept):
+		return reason.Stream
+	case x.traits.has(hasPreconditions), !read && x.traits.has(hasValidators|hasRange):
+		return reason.Precondition
+	}
+	if r.Method == http.MethodHead {
+		x.traits &^= hasRange
+	}
+	if x.route.policy.ClientControl && x.traits.has(hasWishes) {
+		x.wishes = new(rules.RequestControl(r.Header))
+		if x.wishes.NoStore {
+			return reason.NoStore
+		}
+		if x.wishes.OnlyIfCached {
+			x.traits |= apart
+		}
+	}
+	return reason.None
+}
+
+// screenIdentity applies the request's half of the privacy rule.
+func (x *exchange) screenIdentity() reason.Code {
+	r, rt := x.r, x.route
+	if rt.partitioned {
+		if rt.hooks.Partition != nil {
+			x.partition = rt.hooks.Partition(x.chain)
+		} else {
+			x.partition = rt.policy.Partition(r)
+		}
+		if x.partition == "" {
+			return reason.NoPartition
+		}
+	}
+	switch {
+	case rt.partitioned || rt.policy.Public:
+		x.traits &^= hasCredentials
+	case x.traits.has(hasCredentials), r.URL.User != nil, r.TLS != nil && len(r.TLS.PeerCertificates) > 0,
+		x.traits.has(hasCookies) && rules.HasCookie(r.Header["Cookie"], rt.policy.IgnoreCookies):
+		x.traits |= hasCredentials
+		return x.screenCredentials()
+	}
+	return reason.None
+}
+
+// A request with credentials may use, and store, a response that says "public".
+// Few routes send one, so a route that has not is checked less and less.
+const (
+	credentialTrials = 100
+	credentialSample = 128
+)
+
+func (x *exchange) screenCredentials() reason.Code {
+	t := x.routeTally()
+	if t.public.Load() {
+		return reason.None
+	}
+	switch n := t.credentialed.Add(1); {
+	case n <= credentialTrials:
+		x.traits |= apart
+	case n%credentialSample == 0:
+		x.traits |= apart | memoryOnly
+	default:
+		return reason.Credentials
+	}
+	return reason.None
+}
+
+// screenOuter notes what outer middleware has put in the response so far.
+func (x *exchange) screenOuter() {
+	h := x.w.Header()
+	if len(h) == 0 {
+		return
+	}
+	for name, lines := range h {
+		switch name {
+		case "Set-Cookie":
+			if len(lines) > 0 && !x.route.policy.Public {
+				x.traits |= outerCookie | apart
+			}
+		case "Vary":
+			x.traits |= outerVary
+		case "Content-Encoding":
+			x.traits |= outerEncoding
+		case "Access-Control-Allow-Origin":
+			x.traits |= outerCORS
+		case ownControlHeader, tagsField:
+			x.traits |= outerDirections
+		}
+	}
+}
+
+// readBody reads the body that is part of the key, and leaves it for the handler
+// to read again. A body that it cannot read whole bypasses, unharmed.
+func (x *exchange) readBody() reason.Code {
+	r := x.r
+	if r.ContentLength > maxRequestBodyBytes {
+		return reason.RequestTooLarge
+	}
+	if r.Body == nil || r.Body == http.NoBody {
+		return reason.None
+	}
+	buffer := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 64<<10)+bytes.MinRead))
+	n, err := buffer.ReadFrom(io.LimitReader(r.Body, maxRequestBodyBytes+1))
+	var why reason.Code
+	var rest io.Reader = r.Body
+	switch {
+	case err != nil:
+		why, rest = reason.RequestBody, failingReader{err}
+	case n > maxRequestBodyBytes:
+		why = reason.RequestTooLarge
+	case n < r.ContentLength || n == 0 && r.ContentLength < 0: // outer middleware has read it
+		why = reason.RequestBody
+	default:
+		x.body = buffer.Bytes()
+		return reason.None
+	}
+	x.r = withBody(r, io.MultiReader(buffer, rest))
+	return why
+}
+
+// withBody returns a shallow copy of r that reads body.
+func withBody(r *http.Request, body io.Reader) *http.Request {
+	copied := *r
+	copied.Body = io.NopCloser(body) // the server closes the original
+	return &copied
+}
+
+type failingReader struct{ err error }
+
+func (f failingReader) Read([]byte) (int, error) { return 0, f.err }

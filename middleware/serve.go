@@ -1,0 +1,168 @@
+package middleware
+
+import (
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/corral/corral/internal/clock"
+	"github.com/corral/corral/internal/memory"
+	"github.com/corral/corral/internal/reason"
+	"github.com/corral/corral/internal/rules"
+	"github.com/corral/corral/internal/store"
+)
+
+// Serve answers one request, from the cache or through the chain. It reports
+// whether the chain ran to its end for this request. The error is one that
+// [Chain.Next] returned, for this request or for a run that it shared, and is
+// for the adapter to hand to outer middleware.
+func (rt *Route) Serve(w http.ResponseWriter, r *http.Request, chain Chain) (ran bool, err error) {
+	x := exchanges.Get().(*exchange)
+	x.route, x.cache, x.w, x.r, x.chain = rt, rt.cache, w, r, chain
+	defer x.end()
+	x.serve()
+	return x.ran, x.err
+}
+
+// serve is a request's life.
+func (x *exchange) serve() {
+	switch why := x.screen(); why {
+	case reason.None:
+	case reason.Write:
+		x.write()
+		return
+	default:
+		x.bypass(why)
+		return
+	}
+	x.buildKey()
+	if x.r.Method == http.MethodHead && x.answerFromGet() {
+		return
+	}
+	for {
+		found := x.recall() // in memory
+		if found.use == useNothing {
+			found = x.collapse() // in one flight for each key: Redis, the lock, the handler
+		}
+		switch found.use {
+		case useFresh, useStale:
+			if !x.refreshIfDue(found.item) {
+				x.answer(found)
+			}
+		case useShared:
+			x.answer(found)
+		case useFailure:
+			x.answerFailure(found.item)
+		case useHandler:
+			x.runAlone(found.why)
+		case useVariant:
+			x.selectVariant(found.item.Vary)
+			continue
+		case useNothing: // the flight left nothing for this request: start over
+			continue
+		case answered:
+		}
+		return
+	}
+}
+
+// exchange is one request on its way through the cache.
+type exchange struct {
+	route *Route
+	cache *Cache
+	w     http.ResponseWriter
+	r     *http.Request
+	chain Chain
+	tally *tally
+
+	// What screen found.
+	traits    traits
+	partition string
+	body      []byte         // of a POST or QUERY
+	wishes    *rules.Control // nil unless ClientControl applies
+
+	// key is the request's base key, up to baseLen, and then the values of vary.
+	key     []byte
+	baseLen int
+	vary    []string
+	base    store.Key // the base key's name in Redis, once it has been needed
+
+	// now is kept current across waits. generation is the purge index's on arrival.
+	arrived, now clock.Instant
+	generation   uint64
+
+	search
+	report
+
+	// retained is set once other goroutines may know the exchange.
+	retained bool
+	keySpace [192]byte
+}
+
+// search is what a request learns while it looks for a response.
+type search struct {
+	// old is an expired copy, to revalidate or to stand in for a failure.
+	old *memory.Item
+	// renewing is the copy that a refresh is to replace.
+	renewing   *memory.Item
+	background bool
+	// missed is why no copy would do.
+	missed reason.Code
+	// waited is set once the request has waited for another's run.
+	waited bool
+	// firstFailure is when the first failed run that it waited for ended.
+	firstFailure time.Duration
+	failures     int
+	// fits is set if a range request may fetch the whole body.
+	fits bool
+	// unlocked is set if waiting for other instances would not help.
+	unlocked bool
+	// redisFailed keeps a request from losing a second timeout.
+	redisFailed bool
+}
+
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
+
+// end reports the request, also after a panic.
+func (x *exchange) end() {
+	x.count()
+	if !x.retained {
+		*x = exchange{}
+		exchanges.Put(x)
+	}
+}
+
+// bypass runs the chain as if the cache were not there.
+func (x *exchange) bypass(why reason.Code) {
+	x.outcome, x.why = Bypass, why
+	out := &clientWriter{ResponseWriter: x.w, label: x.label()}
+	defer func() { x.status = out.finish() }()
+	x.err = x.chain.Next(out, x.r)
+	x.ran, x.pattern = true, x.chain.Pattern(x.r)
+}
+
+// answerFromGet answers a HEAD from the GET's entry. Failing that, the HEAD gets
+// an entry of its own, because its handler may write no body.
+func (x *exchange) answerFromGet() bool {
+	x.setMethod(http.MethodHead)
+	own := x.cache.memory.Get(x.key)
+	skipRedis := own != nil && x.now < own.StaleAt()
+	x.setMethod(http.MethodGet)
+	for {
+		found := x.weigh(x.cache.memory.Get(x.key), reason.Memory)
+		if found.use == useNothing && !skipRedis {
+			found = x.read()
+		}
+		switch found.use {
+		case useVariant:
+			x.selectVariant(found.item.Vary)
+		case useFresh, useStale:
+			x.answer(found)
+			return true
+		default:
+			x.old = nil
+			x.setMethod(http.MethodHead)
+			return false
+		}
+	}
+}

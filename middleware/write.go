@@ -1,0 +1,95 @@
+package middleware
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/corral/corral/internal/purge"
+	"github.com/corral/corral/internal/reason"
+	"github.com/corral/corral/internal/rules"
+)
+
+// maxHeldWrite is how much of a write's response is held back for its purge.
+const maxHeldWrite = 64 << 10
+
+// writeRun is a request that may change what is cached. If it succeeds, its
+// purge comes after its handler, which may commit last, and before its response.
+// A response that cannot be held that long has a purge before it and one after.
+type writeRun struct {
+	x *exchange
+	recorder
+	paths [2]purge.Subject
+	sent  url.URL
+}
+
+func (x *exchange) write() {
+	x.outcome, x.why, x.retained = Bypass, reason.Write, true
+	w := &writeRun{x: x, paths: pathSubjects(x.r), sent: *x.r.URL} // before inner middleware rewrites them
+	if sent, err := url.ParseRequestURI(x.r.RequestURI); err == nil {
+		w.sent = *sent
+	}
+	w.start(x.w, x.label(), maxHeldWrite, w)
+	defer func() {
+		if !x.ran {
+			w.abort(x.label())
+		}
+	}()
+	x.err = x.chain.Next(&w.recorder, x.r)
+	x.ran = true
+	if w.status != 0 || x.err == nil || errors.Is(x.err, ErrUnanswered) {
+		w.purge()
+	}
+	w.finish()
+	x.status = w.out.finish()
+}
+
+func (w *writeRun) onHead() {}
+
+func (w *writeRun) onFlush() { w.passThrough(reason.Stream) }
+
+func (w *writeRun) passThrough(reason.Code) {
+	if !w.passing {
+		w.purge()
+		w.release()
+	}
+}
+
+// purge invalidates as RFC 9111, section 4.4 and RFC 9875 say. It waits at most
+// RedisTimeout and never fails the write: what is not delivered joins the backlog.
+func (w *writeRun) purge() {
+	if w.status >= http.StatusBadRequest {
+		return
+	}
+	h, r, c := w.head, w.x.r, w.x.cache
+	if h == nil {
+		h = w.header
+	}
+	subjects := append([]purge.Subject(nil), w.paths[:]...)
+	for _, name := range [...]string{"Location", "Content-Location"} {
+		for _, value := range h[name] {
+			if target, err := w.sent.Parse(strings.TrimSpace(value)); err == nil && sameHost(target.Host, r) {
+				subjects = append(subjects, pathOf(target))
+			}
+		}
+	}
+	groups, ok := rules.Groups(h["Cache-Group-Invalidation"])
+	if !ok { // purge what its author most likely meant, which can do no harm
+		for member := range rules.Members(h["Cache-Group-Invalidation"]) {
+			groups = append(groups, strings.Trim(member, `"`))
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), c.options.RedisTimeout)
+	defer cancel()
+	_ = c.purge(ctx, appendTags(subjects, groups))
+}
+
+// sameHost reports whether a URL's host is the one that the client asked for.
+func sameHost(host string, r *http.Request) bool {
+	bare := func(host string) string {
+		return strings.ToLower(strings.TrimSuffix(strings.TrimSuffix(host, ":80"), ":443"))
+	}
+	return host == "" || bare(host) == bare(r.Host) || bare(host) == bare(rules.First(r.Header, "X-Forwarded-Host"))
+}
