@@ -1,0 +1,96 @@
+package gincache
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net"
+	"net/http"
+)
+
+const (
+	unwritten = -1
+	// writtenField marks a response without a body that gin counts as written, so
+	// that outer middleware sees the same on a hit. net/http never sends the name.
+	writtenField = "corral written"
+)
+
+// writer gives the cache's response writer gin's ways: a status is only
+// recorded until the first write.
+type writer struct {
+	http.ResponseWriter
+	request      *http.Request
+	status, size int
+	sent         bool
+}
+
+func (w *writer) Status() int         { return w.status }
+func (w *writer) Size() int           { return w.size }
+func (w *writer) Written() bool       { return w.size != unwritten }
+func (w *writer) Pusher() http.Pusher { return nil }
+
+func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w *writer) WriteHeader(status int) {
+	if status > 0 && !w.Written() {
+		w.status = status
+	}
+}
+
+func (w *writer) WriteHeaderNow() {
+	if w.size = max(w.size, 0); w.status == http.StatusSwitchingProtocols {
+		w.send()
+	}
+}
+
+func (w *writer) send() {
+	if !w.sent {
+		w.sent, w.size = true, max(w.size, 0)
+		w.ResponseWriter.WriteHeader(w.status)
+	}
+}
+
+// end sends the status of a response that has no body.
+func (w *writer) end() {
+	if !w.sent && w.Written() {
+		w.Header()[writtenField] = []string{""}
+	}
+	w.send()
+}
+
+func (w *writer) Write(p []byte) (int, error) {
+	w.send()
+	n, err := w.ResponseWriter.Write(p)
+	w.size += n
+	return n, err
+}
+
+func (w *writer) WriteString(s string) (int, error) {
+	w.send()
+	n, err := io.WriteString(w.ResponseWriter, s)
+	w.size += n
+	return n, err
+}
+
+func (w *writer) Flush() {
+	w.send()
+	_ = http.NewResponseController(w.ResponseWriter).Flush() // gin's Flush has no result
+}
+
+func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	if w.sent && w.status == http.StatusSwitchingProtocols {
+		w.Flush() // gin's own writer has only recorded the status
+	}
+	conn, buffer, err := http.NewResponseController(w.ResponseWriter).Hijack()
+	if err == nil {
+		w.sent, w.size = true, max(w.size, 0)
+	}
+	return conn, buffer, err
+}
+
+// CloseNotify follows the run's context: a shared run outlasts its own client.
+func (w *writer) CloseNotify() <-chan bool {
+	gone := make(chan bool, 1)
+	context.AfterFunc(w.request.Context(), func() { gone <- true })
+	return gone
+}
