@@ -1,0 +1,128 @@
+package redistest
+
+import (
+	"bytes"
+	"net"
+	"sync"
+	"sync/atomic"
+)
+
+// Proxy stands between one client and a server on loopback, and breaks their connections.
+type Proxy struct {
+	Addr string
+
+	listener net.Listener
+	target   string
+	work     sync.WaitGroup
+
+	mu    sync.Mutex
+	mode  Mode
+	pipes map[*pipe]struct{}
+}
+
+// Mode says what a Proxy does with connections.
+type Mode int
+
+// The modes.
+const (
+	// Forward passes new connections on. Those that are black-holed stay so.
+	Forward Mode = iota
+	// Cut closes all connections, and new ones at once.
+	Cut
+	// BlackHole keeps all connections open, and drops their bytes for good.
+	BlackHole
+)
+
+type pipe struct {
+	client, server     net.Conn
+	silent, subscriber atomic.Bool
+}
+
+// NewProxy starts a proxy to target.
+func NewProxy(target string) (*Proxy, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{Addr: listener.Addr().String(), listener: listener, target: target, pipes: map[*pipe]struct{}{}}
+	p.work.Go(func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			p.accept(client)
+		}
+	})
+	return p, nil
+}
+
+func (p *Proxy) accept(client net.Conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.mode == Cut {
+		_ = client.Close()
+		return
+	}
+	server, err := net.Dial("tcp", p.target)
+	if err != nil {
+		_ = client.Close()
+		return
+	}
+	c := &pipe{client: client, server: server}
+	c.silent.Store(p.mode == BlackHole)
+	p.pipes[c] = struct{}{}
+	p.work.Go(func() { p.copy(c, server, client) })
+	p.work.Go(func() { p.copy(c, client, server) })
+}
+
+func (p *Proxy) copy(c *pipe, to, from net.Conn) {
+	buffer := make([]byte, 32<<10)
+	for n, err := from.Read(buffer); err == nil; n, err = from.Read(buffer) {
+		if from == c.client && bytes.Contains(buffer[:n], []byte("\r\nsubscribe\r\n")) {
+			c.subscriber.Store(true)
+		}
+		if !c.silent.Load() {
+			_, _ = to.Write(buffer[:n]) // the other direction's read fails too
+		}
+	}
+	c.close()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.pipes, c)
+}
+
+func (c *pipe) close() {
+	_ = c.client.Close()
+	_ = c.server.Close()
+}
+
+// Set changes the mode.
+func (p *Proxy) Set(mode Mode) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mode = mode
+	for c := range p.pipes {
+		switch mode {
+		case Cut:
+			c.close()
+		case BlackHole:
+			c.silent.Store(true)
+		case Forward:
+		}
+	}
+}
+
+// BlackHoleSubscribers silences the connections that have subscribed, and no others.
+func (p *Proxy) BlackHoleSubscribers() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for c := range p.pipes {
+		if c.subscriber.Load() {
+			c.silent.Store(true)
+		}
+	}
+}
+
+// Close ends the proxy and its connections.
+func (p *Proxy) Close() {
+	_ = p.listener.Close()
+	p.Set(Cut)
+	p.work.Wait()
+}
