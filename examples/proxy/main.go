@@ -34,9 +34,7 @@ func run(c config) error {
 	}
 
 	// In your service, demo.Redis is redis.NewClient and demo.Serve is http.ListenAndServe.
-	rdb := demo.Redis()
-	defer rdb.Close()
-	cache, err := middleware.New(rdb, c.options)
+	cache, err := middleware.New(demo.Redis(), c.options)
 	if err != nil {
 		return err
 	}
