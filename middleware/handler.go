@@ -44,6 +44,8 @@ func (h *handler) Next(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
+func (*handler) Commit(http.ResponseWriter) {}
+
 // Detach refuses a handler that may have been made for this request alone.
 func (h *handler) Detach() Chain {
 	if h.requests.Load() < 2 && !h.wrappedAt.AtSetUp() {

@@ -99,9 +99,15 @@ func (r *run) private() reason.Code {
 	return r.verdict.Private
 }
 
-// setsCookieLate reports whether outer middleware set a cookie as the head went by.
-func (r *run) setsCookieLate() bool {
-	return !r.x.route.policy.Public && len(r.out.Header()["Set-Cookie"]) > 0
+// setsCookieLate reports whether outer middleware sets a cookie as the head goes by.
+func (r *run) setsCookieLate(hasBody bool) bool {
+	if r.x.route.policy.Public {
+		return false
+	}
+	if hasBody { // without one, outer middleware may still want to write its own
+		r.x.chain.Commit(r.x.w)
+	}
+	return len(r.out.Header()["Set-Cookie"]) > 0
 }
 
 // refusalAtEnd finds what only the finished response shows, and gathers its tags.
@@ -140,7 +146,7 @@ func (r *run) onFlush() {
 	}
 	if !r.exposed.Load() {
 		why := r.private()
-		if r.sendHead(); why == reason.None && r.setsCookieLate() {
+		if r.sendHead(); why == reason.None && r.setsCookieLate(true) {
 			why = reason.SetCookie
 		}
 		if why != reason.None {

@@ -63,8 +63,8 @@ func (x *exchange) buildKey() {
 		key = append(append(key, 'b'), sum[:]...)
 		key = x.appendField(x.appendField(key, "Content-Type"), "Content-Encoding")
 	}
-	x.key = append(key, 0)
-	x.baseLen = len(x.key)
+	key = append(key, 0)
+	x.key, x.baseLen = key, len(key)
 	x.setMethod(r.Method)
 }
 

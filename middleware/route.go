@@ -21,6 +21,10 @@ type Chain interface {
 	// for outer middleware to render.
 	Next(w http.ResponseWriter, r *http.Request) error
 
+	// Commit takes the head that has been written to w through outer middleware,
+	// if the framework would hold it back until the body. It must not block.
+	Commit(w http.ResponseWriter)
+
 	// Detach returns a copy of the chain that may run after its request has
 	// ended, or nil if that could touch another request's state.
 	Detach() Chain

@@ -103,7 +103,7 @@ func (x *exchange) run(t turn) {
 	r.began, r.stamp, r.paths = x.cache.clock.Now(), x.cache.log.Stamp(), pathSubjects(x.r)
 	r.hasStandIn = x.standIn() != nil
 	x.outcome, x.why = Miss, x.whyMissed()
-	r.recorder.start(x.w, x.label(), x.route.policy.MaxBodyBytes, r)
+	r.start(x.w, x.label(), x.route.policy.MaxBodyBytes, r)
 	defer r.cleanUp()
 	r.prepareRequest()
 	if !r.alone {

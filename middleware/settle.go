@@ -126,7 +126,7 @@ func (r *run) keep() (answered bool) {
 			x.w.Header()["Connection"] = closes
 		}
 		// The head goes first, because that is when some middleware sets its cookie.
-		if body = x.writeHead(made.Item); r.setsCookieLate() {
+		if body = x.writeHead(made.Item); r.setsCookieLate(len(made.Bodies[rules.Identity]) > 0) {
 			x.why, x.stored = reason.SetCookie, false
 			return r.passNote(x.why)
 		}

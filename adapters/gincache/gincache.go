@@ -4,6 +4,7 @@ package gincache
 import (
 	"errors"
 	"net/http"
+	"reflect"
 
 	"github.com/gin-gonic/gin"
 
@@ -88,7 +89,9 @@ func (ch *chain) Next(w http.ResponseWriter, r *http.Request) error {
 	// An error beside a body is only for the log, unless it cut that body short.
 	failed := len(c.Errors) > known && (inner.size <= 0 || c.IsAborted() && inner.status < http.StatusBadRequest)
 	// gin answers an unmatched route itself, and HandleContext writes past the cache.
-	open := !inner.Written() && (inner.status == http.StatusOK || c.FullPath() == "")
+	// A status alone is an answer, unless it is the 200 that gin starts with.
+	stated := inner.status != http.StatusOK || len(w.Header()["Content-Length"]) > 0
+	open := !inner.Written() && (!stated || c.FullPath() == "")
 	if !open {
 		inner.end()
 	}
@@ -104,6 +107,17 @@ func (ch *chain) Next(w http.ResponseWriter, r *http.Request) error {
 		return middleware.ErrUnanswered
 	}
 	return nil
+}
+
+// ginsWriter is the type of a writer that no middleware has wrapped.
+var ginsWriter = reflect.TypeOf(new(gin.Context).Copy().Writer)
+
+func (*chain) Commit(w http.ResponseWriter) {
+	if outer, ok := w.(gin.ResponseWriter); ok && reflect.TypeOf(w) == ginsWriter {
+		outer.WriteHeaderNow()
+	} else if ok { // a wrapper may finish the header at its first write
+		_, _ = outer.Write(nil)
+	}
 }
 
 // leftErrors are the errors that a run left for outer middleware to render.

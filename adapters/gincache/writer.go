@@ -33,7 +33,9 @@ func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (w *writer) WriteHeader(status int) {
 	if status > 0 && !w.Written() {
-		w.status = status
+		if w.status = status; status < http.StatusOK && status != http.StatusSwitchingProtocols {
+			w.ResponseWriter.WriteHeader(status) // gin drops it, but the cache must see it
+		}
 	}
 }
 

@@ -70,7 +70,7 @@ type childStats struct {
 }
 
 // Stats asks the child for its state.
-func (c *Child) Stats() (s childStats) { //nolint:revive // only its fields are used
+func (c *Child) Stats() (s childStats) {
 	Must(c.t, json.Unmarshal([]byte(Fetch(c.t, c.URL+"/.stats").Body), &s))
 	return s
 }

@@ -111,11 +111,7 @@ func (f *Fleet) Add() *Pod {
 	}
 	p.Cache, err = middleware.New(p.Client, f.Options)
 	Must(t, err)
-	t.Cleanup(func() {
-		if _ = p.Close(); p.Client != nil { // a test may have left Redis broken
-			_ = p.Client.Close()
-		}
-	})
+	t.Cleanup(p.stop)
 	p.Handler = f.mount(p.Cache)
 	p.server = sync.OnceValue(func() *httptest.Server {
 		server := httptest.NewUnstartedServer(p.Handler)
@@ -129,6 +125,19 @@ func (f *Fleet) Add() *Pod {
 	}
 	f.Pods = append(f.Pods, p)
 	return p
+}
+
+// Stop ends the pods before the test does.
+func (f *Fleet) Stop() {
+	for _, p := range f.Pods {
+		p.stop()
+	}
+}
+
+func (p *Pod) stop() {
+	if _ = p.Close(); p.Client != nil { // a test may have left Redis broken
+		_ = p.Client.Close()
+	}
 }
 
 // Bare returns a pod that has the fleet's handler and no cache.

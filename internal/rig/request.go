@@ -43,7 +43,7 @@ func NewRequest(method, target, body string, header ...string) *http.Request {
 func Serve(t testing.TB, h http.Handler, r *http.Request) (reply Reply) {
 	w := httptest.NewRecorder()
 	defer func() {
-		reply = Reply{Status: w.Code, Header: w.Result().Header, Body: w.Body.String(), Panic: recover(), t: t} //nolint:bodyclose // a recorder's body
+		reply = Reply{Status: w.Code, Header: w.Result().Header, Body: w.Body.String(), Panic: recover(), t: t}
 	}()
 	h.ServeHTTP(w, r)
 	return reply
