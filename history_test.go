@@ -1,0 +1,90 @@
+package corral_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"runtime"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/middleware"
+)
+
+var historyLength = flag.Int("history", 10_000, "operations in the history test, for each framework")
+
+// TestNoReadIsOlderThanAPurgeThatReturned checks each read as it happens: a
+// key's value only grows, so a read must not be below the value that was
+// written before the last purge to have returned when the read began.
+func TestNoReadIsOlderThanAPurgeThatReturned(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		const keys, workers = 6, 16
+		var values, purged [keys]atomic.Int64
+		var hits, violations atomic.Int64
+		fleet := f.Start(t, rig.Config{
+			Pods: 3, Options: options{PurgeLogSize: 50}, Policy: policy{TTL: 50 * time.Millisecond, StaleWhileRevalidate: time.Hour},
+			Handler: func(w http.ResponseWriter, r *http.Request, run int) {
+				key, _ := strconv.Atoi(r.PathValue("id"))
+				if r.Method != http.MethodGet {
+					return
+				}
+				fmt.Fprint(w, values[key].Load())
+				for range run % 8 { // lets purges fall inside the run
+					runtime.Gosched()
+				}
+				middleware.Tag(w, fmt.Sprint("key ", key))
+			},
+		})
+		fleet.Options.MemoryBytes = -1
+		fleet.Add()
+
+		var all sync.WaitGroup
+		for worker := range workers {
+			random := rand.New(rand.NewPCG(2027, uint64(worker)))
+			all.Go(func() {
+				for range *historyLength / workers {
+					key, pod := random.IntN(keys), fleet.Pods[random.IntN(4)]
+					path := fmt.Sprint("/items/", key)
+					if choice := random.IntN(100); choice < 10 {
+						written := values[key].Add(1)
+						if err := purgeSomehow(t, pod, choice, key, path); err != nil {
+							t.Error(err)
+						}
+						for old := purged[key].Load(); old < written; old = purged[key].Load() {
+							purged[key].CompareAndSwap(old, written)
+						}
+						continue
+					}
+					least := purged[key].Load()
+					reply := pod.Get(path)
+					if got, err := strconv.ParseInt(reply.Body, 10, 64); (err != nil || got < least) && violations.Add(1) <= 3 {
+						t.Errorf("%s was %q (%s), after the purge of %d had returned", path, reply.Body, reply.Detail(), least)
+					}
+					if reply.Detail() == "memory" || reply.Detail() == "redis" {
+						hits.Add(1)
+					}
+				}
+			})
+		}
+		all.Wait()
+		t.Logf("%d operations: %d hits, %d runs, %d violations", *historyLength, hits.Load(), fleet.Runs(), violations.Load())
+		rig.Equal(t, "the cache was in use", hits.Load() > 0, true)
+	})
+}
+
+func purgeSomehow(t *testing.T, pod *rig.Pod, choice, key int, path string) error {
+	switch {
+	case choice == 0:
+		return pod.PurgeAll(t.Context())
+	case choice < 3:
+		return pod.PurgePath(t.Context(), path)
+	case choice < 5:
+		return pod.Do("PUT", path, "").Err
+	}
+	return pod.Purge(t.Context(), fmt.Sprint("key ", key))
+}
