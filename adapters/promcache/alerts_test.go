@@ -1,0 +1,37 @@
+package promcache_test
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/corral/corral/internal/rig"
+)
+
+func TestPromtoolAcceptsAlerts(t *testing.T) {
+	promtool, err := exec.LookPath("promtool")
+	if err != nil && os.Getenv("CI") != "true" {
+		t.Skip("needs promtool")
+	}
+	rig.Must(t, err)
+	if out, err := exec.CommandContext(t.Context(), promtool, "check", "rules", "alerts.yml").CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, out)
+	}
+}
+
+func TestAlertsNameRealMetrics(t *testing.T) {
+	exposed := map[string]bool{}
+	for series := range scrape(t, afterHerd(t, rig.Frameworks[0]).registry) {
+		name, _, _ := strings.Cut(series, "{")
+		exposed[name] = true
+	}
+	rules, err := os.ReadFile("alerts.yml")
+	rig.Must(t, err)
+	names := regexp.MustCompile(`corral_\w+`).FindAllString(string(rules), -1)
+	rig.Equal(t, "the rules name metrics", len(names) > 0, true)
+	for _, name := range names {
+		rig.Equal(t, name+" exists", exposed[name], true)
+	}
+}
