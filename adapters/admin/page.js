@@ -53,7 +53,7 @@ function topReasons(route) {
   for (const n of route.requests ?? []) {
     if (!isHit(n) && !n.stored) counts.set(n.reason, (counts.get(n.reason) ?? 0) + n.count);
   }
-  return [...counts].sort((a, b) => b[1] - a[1]).slice(0, 3).map(([reason, n]) => `${reason} ${number(n)}`);
+  return [...counts].sort((a, b) => b[1] - a[1]).slice(0, 3).map(([reason, n]) => `${reason} ×${number(n)}`);
 }
 
 function routeRow(route) {
@@ -141,6 +141,7 @@ async function poll() {
     show(await call("stats", [], { signal: AbortSignal.timeout(5 * pollMillis) }));
   } catch (error) {
     say("notice", `These figures are out of date: ${error.message}`);
+    say("redis", "Unknown");
   }
   setTimeout(poll, pollMillis);
 }

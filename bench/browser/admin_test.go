@@ -60,7 +60,7 @@ func TestShowsFigures(t *testing.T) {
 	b.see("ratio", "75.0%")
 	b.see("saved", "15")
 	b.see("routes", "/items/{id} 16 93.8% 1 15")
-	b.see("routes", "set-cookie 3credentials 1")
+	b.see("routes", "set-cookie ×3credentials ×1")
 	rig.Equal(t, "a stored miss is a reason", evaluate[bool](b, `routes.innerText.includes("cold")`), false)
 
 	n := 0
@@ -176,5 +176,6 @@ func TestShowsTrouble(t *testing.T) {
 	b.see("notice", "Another instance answered")
 	backend.Store(2)
 	b.see("notice", "out of date: status 404")
+	b.see("redis", "Unknown")
 	b.screenshot("trouble")
 }
