@@ -105,9 +105,9 @@ func TestCountsEachRequestOnce(t *testing.T) {
 			`corral_requests_total{outcome="hit",reason="memory",route="items",stored="false"}`:         3,
 			`corral_requests_total{outcome="bypass",reason="credentials",route="items",stored="false"}`: 1,
 
-			`corral_runs_total{route="items"}`:                  float64(stats.Routes[0].Runs),
+			`corral_runs_total{route="items"}`:                  2,
 			`corral_runs_saved_total{route="items"}`:            5,
-			`corral_fill_duration_seconds_count{route="items"}`: float64(stats.Routes[0].Runs),
+			`corral_fill_duration_seconds_count{route="items"}`: 2,
 			`corral_wait_duration_seconds_count{route="items"}`: 2,
 
 			"corral_waiting": 0, "corral_purges_total": 1, "corral_purge_errors_total": 0, "corral_purge_backlog": 0,
