@@ -17,6 +17,9 @@ const (
 	Never   Instant = math.MaxInt64
 )
 
+// Wall is corral's only reading of the wall clock. Tests set it wrong.
+var Wall = time.Now
+
 // Clock is safe for concurrent use.
 type Clock struct {
 	start  time.Time
@@ -26,7 +29,7 @@ type Clock struct {
 // New returns a clock that takes the wall clock for Redis's until Align is called.
 func New() *Clock {
 	c := &Clock{start: time.Now()}
-	c.offset.Store(c.start.UnixNano())
+	c.offset.Store(Wall().UnixNano())
 	return c
 }
 
@@ -40,7 +43,9 @@ func (c *Clock) Shared(t Instant) time.Duration { return t + time.Duration(c.off
 func (c *Clock) Local(shared time.Duration) Instant { return shared - time.Duration(c.offset.Load()) }
 
 // Align takes a reading that Redis made between sent and received. It moves the
-// estimate no further than the reading proves, so a slow reply does no harm.
+// estimate only if the reading proves it wrong, so a slow reply does no harm.
 func (c *Clock) Align(shared time.Duration, sent, received Instant) {
-	c.offset.Store(min(max(c.offset.Load(), int64(shared-received)), int64(shared-sent)))
+	if local := c.Local(shared); local < sent || local > received {
+		c.offset.Store(int64(shared - received)) // the way back is the shorter: it has no dialling
+	}
 }
