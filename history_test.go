@@ -24,7 +24,7 @@ var historyLength = flag.Int("history", 10_000, "operations in the history test,
 func TestNoReadIsOlderThanAPurgeThatReturned(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		const keys, workers = 6, 16
-		var values, purged [keys]atomic.Int64
+		history := rig.NewHistory(keys, 0)
 		var hits, violations atomic.Int64
 		fleet := f.Start(t, rig.Config{
 			Pods: 3, Options: options{PurgeLogSize: 50}, Policy: policy{TTL: 50 * time.Millisecond, StaleWhileRevalidate: time.Hour},
@@ -33,7 +33,7 @@ func TestNoReadIsOlderThanAPurgeThatReturned(t *testing.T) {
 				if r.Method != http.MethodGet {
 					return
 				}
-				fmt.Fprint(w, values[key].Load())
+				fmt.Fprint(w, history.Body(key))
 				for range run % 8 { // lets purges fall inside the run
 					runtime.Gosched()
 				}
@@ -51,19 +51,17 @@ func TestNoReadIsOlderThanAPurgeThatReturned(t *testing.T) {
 					key, pod := random.IntN(keys), fleet.Pods[random.IntN(4)]
 					path := fmt.Sprint("/items/", key)
 					if choice := random.IntN(100); choice < 10 {
-						written := values[key].Add(1)
-						if err := purgeSomehow(t, pod, choice, key, path); err != nil {
-							t.Error(err)
-						}
-						for old := purged[key].Load(); old < written; old = purged[key].Load() {
-							purged[key].CompareAndSwap(old, written)
-						}
+						history.Write(key, func() error {
+							err := purgeSomehow(t, pod, choice, key, path)
+							rig.Equal(t, "a purge's error", err, nil)
+							return err
+						})
 						continue
 					}
-					least := purged[key].Load()
+					began := time.Now()
 					reply := pod.Get(path)
-					if got, err := strconv.ParseInt(reply.Body, 10, 64); (err != nil || got < least) && violations.Add(1) <= 3 {
-						t.Errorf("%s was %q (%s), after the purge of %d had returned", path, reply.Body, reply.Detail(), least)
+					if err := history.Check(key, began, reply.Body); err != nil && violations.Add(1) <= 3 {
+						t.Error(reply.Detail(), ": ", err)
 					}
 					if reply.Detail() == "memory" || reply.Detail() == "redis" {
 						hits.Add(1)

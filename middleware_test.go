@@ -106,7 +106,7 @@ func TestSeparateProcessesRunItOnce(t *testing.T) {
 		fleet := f.Start(t, rig.Config{Handler: held(gate, 1, rig.Numbered)})
 		var children []*rig.Child
 		for range 8 {
-			children = append(children, fleet.Spawn())
+			children = append(children, fleet.Spawn(0))
 		}
 		var herd rig.Calls
 		for i := range 1000 {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/corral/corral/internal/clock"
 	"github.com/corral/corral/internal/entry"
 	"github.com/corral/corral/internal/reason"
 	"github.com/corral/corral/internal/rules"
@@ -59,7 +60,7 @@ func (r *run) renew() []byte {
 func (r *run) assess(status int, head http.Header) {
 	r.headAt = r.x.cache.clock.Now()
 	r.verdict = rules.Assess(rules.Response{
-		Status: status, Header: head, Received: time.Now(), Delay: r.headAt - r.began, Luck: rand.Float64(),
+		Status: status, Header: head, Received: clock.Wall(), Delay: r.headAt - r.began, Luck: rand.Float64(),
 	}, &r.x.route.defaults)
 }
 

@@ -38,7 +38,8 @@ func (x *exchange) weigh(it *memory.Item, source reason.Code) finding {
 	if x.renewing != nil {
 		return x.weighForRefresh(it, valid, source)
 	}
-	herd := (source == reason.Collapsed || it.At > x.arrived) && x.mayShare(it, valid)
+	overlapped := it.At > x.arrived && (x.waited || it.IsNote())
+	herd := (source == reason.Collapsed || overlapped) && x.mayShare(it, valid)
 	switch {
 	case !valid && !herd:
 		x.missed = reason.Purged

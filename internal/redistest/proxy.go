@@ -11,9 +11,10 @@ import (
 type Proxy struct {
 	Addr string
 
-	listener net.Listener
-	target   string
-	work     sync.WaitGroup
+	listener      net.Listener
+	target        string
+	work          sync.WaitGroup
+	subscriptions atomic.Int64
 
 	mu    sync.Mutex
 	mode  Mode
@@ -77,6 +78,7 @@ func (p *Proxy) copy(c *pipe, to, from net.Conn) {
 	for n, err := from.Read(buffer); err == nil; n, err = from.Read(buffer) {
 		if from == c.client && bytes.Contains(buffer[:n], []byte("\r\nsubscribe\r\n")) {
 			c.subscriber.Store(true)
+			p.subscriptions.Add(1)
 		}
 		if !c.silent.Load() {
 			_, _ = to.Write(buffer[:n]) // the other direction's read fails too
@@ -119,6 +121,9 @@ func (p *Proxy) BlackHoleSubscribers() {
 		}
 	}
 }
+
+// Subscriptions returns how often the client has subscribed.
+func (p *Proxy) Subscriptions() int64 { return p.subscriptions.Load() }
 
 // Close ends the proxy and its connections.
 func (p *Proxy) Close() {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/corral/corral/internal/clock"
 	"github.com/corral/corral/middleware"
 )
 
@@ -32,18 +33,19 @@ type Child struct {
 
 // childSpec is what a child needs to know of its fleet.
 type childSpec struct {
-	Framework, Redis, Origin, Namespace    string
-	RedisTimeout, LockTTL, OfflineTTL, TTL time.Duration
+	Framework, Redis, Origin, Namespace          string
+	RedisTimeout, LockTTL, OfflineTTL, TTL, Skew time.Duration
 }
 
 // Spawn starts a pod of the fleet in a new process, on the shared server.
-func (f *Fleet) Spawn() *Child {
+// Its wall clock is wrong by skew.
+func (f *Fleet) Spawn(skew time.Duration) *Child {
 	t := f.t
 	t.Helper()
 	origin := httptest.NewServer(f.mount(nil))
 	t.Cleanup(origin.Close)
 	o := f.Options
-	spec, err := json.Marshal(childSpec{f.framework.Name, Redis.Addr, origin.URL, o.Namespace, o.RedisTimeout, o.LockTTL, o.OfflineTTL, f.Policy.TTL})
+	spec, err := json.Marshal(childSpec{f.framework.Name, Redis.Addr, origin.URL, o.Namespace, o.RedisTimeout, o.LockTTL, o.OfflineTTL, f.Policy.TTL, skew})
 	Must(t, err)
 	command := exec.Command(os.Args[0])
 	command.Env = append(os.Environ(), childVariable+"="+string(spec))
@@ -80,6 +82,7 @@ func serveChild(text string) {
 	if err := json.Unmarshal([]byte(text), &spec); err != nil {
 		log.Fatal(err)
 	}
+	clock.Wall = func() time.Time { return time.Now().Add(spec.Skew) }
 	cache, err := middleware.New(redis.NewClient(&redis.Options{Addr: spec.Redis}), middleware.Options{
 		Namespace: spec.Namespace, RedisTimeout: spec.RedisTimeout, LockTTL: spec.LockTTL, OfflineTTL: spec.OfflineTTL,
 	})

@@ -1,0 +1,68 @@
+//go:build unix
+
+package faults
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/middleware"
+)
+
+// TestTLSWithTheManualsACLUser runs every kind of command as the user that docs/failures.md describes.
+func TestTLSWithTheManualsACLUser(t *testing.T) {
+	t.Parallel()
+	manual, err := os.ReadFile("../../docs/failures.md")
+	rig.Must(t, err)
+	user := strings.Join(strings.Fields(strings.ReplaceAll(string(regexp.MustCompile("ACL SETUSER ([^`]*)").FindSubmatch(manual)[1]), "\\", "")), " ")
+
+	issuer := httptest.NewTLSServer(http.NotFoundHandler()) // only for its certificate, which names 127.0.0.1
+	issuer.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(issuer.TLS.Certificates[0].PrivateKey)
+	rig.Must(t, err)
+	file := filepath.Join(t.TempDir(), "redis.pem")
+	rig.Must(t, os.WriteFile(file, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
+	client := admin(t, rig.OwnRedis(t, fmt.Sprintf("tls-port FREE_PORT\ntls-cert-file %q\ntls-key-file %[1]q\ntls-auth-clients no\nuser %s", file, user)))
+
+	gate := rig.NewGate(t)
+	fleet := mixed().Start(t, rig.Config{Pods: 2, Options: middleware.Options{Namespace: "corral", LockTTL: 3 * time.Second},
+		Connect: func() redis.UniversalClient {
+			return redis.NewClient(&redis.Options{
+				Addr: "127.0.0.1:" + client.ConfigGet(t.Context(), "tls-port").Val()["tls-port"], Username: "corral", Password: "PASSWORD",
+				TLSConfig: issuer.Client().Transport.(*http.Transport).TLSClientConfig.Clone(),
+			})
+		},
+		Handler: func(w http.ResponseWriter, r *http.Request, run int) {
+			gate.Pass()
+			w.Header().Set("Vary", "Theme")
+			rig.Numbered(w, r, run)
+		}})
+	herd := fleet.Herd(4, "/")
+	fleet.AwaitWaiting(3)
+	rig.Until(t, "the lease has been renewed", func() bool {
+		return strings.Contains(client.Info(t.Context(), "commandstats").Val(), "cmdstat_sadd:calls=2") // a waiter's second look comes later
+	})
+	gate.Open()
+	herd.Want(200, "run 1")
+	rig.Must(t, fleet.Pods[0].PurgeAll(t.Context()))
+	fleet.Add().Get("/").OK("run 2")
+	fleet.Stop()
+	for _, denial := range client.ACLLog(t.Context(), 100).Val() {
+		if !strings.HasPrefix(denial.Object, "client") { // go-redis offers optional features, and does without
+			t.Errorf("the user may not use %s %s", denial.Reason, denial.Object)
+		}
+	}
+}
