@@ -72,7 +72,8 @@ type Event struct {
 	// Stored is set if the handler's response was kept, and Failed if its run failed.
 	Stored, Failed bool
 	// Fill is how long the handler ran, and Wait how long the request waited for
-	// another's run or for MaxFills. They are zero if it did not, and for a bypass.
+	// another's run or for MaxFills. They are zero if it did not. Fill is also
+	// zero for a bypass that corral did not have to watch.
 	Fill, Wait time.Duration
 
 	// Start is when a refresh or a purge began.

@@ -112,6 +112,10 @@ func (x *exchange) run(t turn) {
 	if r.call() && !r.conclude() {
 		return
 	}
+	if x.background {
+		x.why, x.status = r.why, r.status
+		return
+	}
 	// What a handler wrote before corral recovered or cancelled it is no answer.
 	if r.failed && !r.exposed.Load() && (x.standIn() != nil || !x.ran || r.cutShort.Load()) {
 		x.ran = false

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
 	"github.com/corral/corral/internal/entry"
 	"github.com/corral/corral/internal/memory"
@@ -132,7 +133,7 @@ func (s *statistics) route(name string) *tally {
 	if t := routes[name]; t != nil {
 		return t
 	}
-	if len(routes) >= maxRoutes && name != otherRoute {
+	if len(routes) >= maxRoutes && name != otherRoute || !utf8.ValidString(name) {
 		return s.route(otherRoute)
 	}
 	s.adding.Lock()
@@ -140,7 +141,7 @@ func (s *statistics) route(name string) *tally {
 	next := map[string]*tally{}
 	if maps.Copy(next, s.all()); next[name] == nil {
 		name = strings.Clone(name)
-		next[name] = &tally{name: strings.ToValidUTF8(name, "?")}
+		next[name] = &tally{name: name}
 		s.routes.Store(&next)
 	}
 	return next[name]

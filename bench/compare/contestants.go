@@ -1,0 +1,168 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"time"
+
+	peer "github.com/chenyahui/gin-cache"
+	"github.com/chenyahui/gin-cache/persist"
+	"github.com/gin-gonic/gin"
+	redisv8 "github.com/go-redis/redis/v8"
+	"github.com/go-redsync/redsync/v4"
+	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/corral/corral/adapters/gincache"
+	"github.com/corral/corral/middleware"
+)
+
+// The contestants' names.
+const (
+	corralHTTP = "corral on net/http"
+	corralGin  = "corral on gin"
+	peerMemory = "gin-cache in memory"
+	peerRedis  = "gin-cache on Redis"
+	textbook   = "textbook"
+	bare       = "bare handler"
+	bareGin    = "bare handler on gin"
+	bareGet    = "bare GET"
+)
+
+var (
+	bothCorrals = []string{corralHTTP, corralGin}
+	longLived   = middleware.Policy{TTL: time.Hour}
+)
+
+// setting is what a contestant is built with. Instances share a namespace.
+type setting struct {
+	options middleware.Options
+	policy  middleware.Policy
+	// outer is gin middleware before the cache.
+	outer []gin.HandlerFunc
+}
+
+func (b *bench) client() *redis.Client {
+	client := b.redis.Client()
+	b.later(func() { _ = client.Close() })
+	return client
+}
+
+// instance is one contestant's server. Only corral's has a cache.
+type instance struct {
+	http.Handler
+	*middleware.Cache
+}
+
+// fleet starts n instances of a contestant, each with its own Redis client.
+func (b *bench) fleet(name string, n int, s setting, h http.Handler) []instance {
+	s.options.Namespace = rand.Text()[:6]
+	fleet := make([]instance, n)
+	for i := range fleet {
+		fleet[i] = b.instance(name, s, h)
+	}
+	for _, in := range fleet {
+		for in.Cache != nil && in.Stats().Offline {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	return fleet
+}
+
+func (b *bench) one(name string, s setting, h http.Handler) instance {
+	return b.fleet(name, 1, s, h)[0]
+}
+
+func (b *bench) instance(name string, s setting, h http.Handler) (in instance) {
+	onGin := func(chain ...gin.HandlerFunc) http.Handler {
+		router := gin.New()
+		router.Use(s.outer...).Use(chain...).Any("/items/:id", gin.WrapH(h))
+		return router
+	}
+	if name == corralHTTP || name == corralGin {
+		var err error
+		in.Cache, err = middleware.New(b.client(), s.options)
+		must(err)
+		b.later(func() { must(in.Close()) })
+	}
+	switch name {
+	case corralHTTP:
+		in.Handler = in.Cache.Handler(s.policy)(h)
+	case corralGin:
+		in.Handler = onGin(gincache.New(in.Cache, s.policy))
+	case peerMemory:
+		store := persist.NewMemoryStore(s.policy.TTL)
+		b.later(func() { _ = store.Cache.Close() })
+		in.Handler = onGin(peer.CacheByRequestURI(store, s.policy.TTL))
+	case peerRedis:
+		client := redisv8.NewClient(&redisv8.Options{Addr: b.redis.Addr})
+		b.later(func() { _ = client.Close() })
+		in.Handler = onGin(peer.CacheByRequestURI(persist.NewRedisStore(client), s.policy.TTL, peer.WithPrefixKey(s.options.Namespace)))
+	case textbook:
+		client := b.client()
+		in.Handler = &textbookCache{rdb: client, locks: redsync.New(goredis.NewPool(client)), prefix: s.options.Namespace, ttl: s.policy.TTL, next: h}
+	case bareGin:
+		in.Handler = onGin()
+	default:
+		in.Handler = h
+	}
+	return in
+}
+
+// textbookCache is stampede protection as it is usually taught: GET; on a miss
+// singleflight, a redsync lock, a second look and SET; losers poll every 50 ms.
+// It stores only the content type and the body, so that decoding costs it nothing.
+type textbookCache struct {
+	rdb     *redis.Client
+	locks   *redsync.Redsync
+	flights singleflight.Group
+	prefix  string
+	ttl     time.Duration
+	next    http.Handler
+}
+
+func (c *textbookCache) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	key := c.prefix + r.RequestURI
+	value, err := c.rdb.Get(r.Context(), key).Bytes()
+	if errors.Is(err, redis.Nil) {
+		var filled any
+		filled, err, _ = c.flights.Do(key, func() (any, error) { return c.fill(r, key) })
+		value = filled.([]byte)
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	contentType, body, _ := bytes.Cut(value, []byte("\n"))
+	w.Header().Set("Content-Type", string(contentType))
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.Write(body)
+}
+
+func (c *textbookCache) fill(r *http.Request, key string) ([]byte, error) {
+	ctx := context.Background()
+	for {
+		mutex := c.locks.NewMutex(key + ":lock")
+		locked := mutex.TryLockContext(ctx) == nil
+		if locked {
+			defer func() { _, _ = mutex.UnlockContext(ctx) }()
+		} else {
+			time.Sleep(50 * time.Millisecond)
+		}
+		if value, err := c.rdb.Get(ctx, key).Bytes(); !errors.Is(err, redis.Nil) {
+			return value, err
+		}
+		if locked {
+			recorder := httptest.NewRecorder()
+			c.next.ServeHTTP(recorder, r)
+			value := append([]byte(recorder.Header().Get("Content-Type")+"\n"), recorder.Body.Bytes()...)
+			return value, c.rdb.Set(ctx, key, value, c.ttl).Err()
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/corral/corral/middleware"
+)
+
+const slice = 300 * time.Millisecond
+
+// hitting is a trial of one request, over and over, after a first that fills.
+func hitting(name string, d time.Duration, h http.Handler, r *http.Request, want []byte) trial {
+	newClient().get(h, r, want)
+	return timed(name, d, 1, func(c *client, _ int) { c.get(h, r, want) })
+}
+
+func memoryHit(b *bench) {
+	body, names := document(1<<10), []string{corralHTTP, corralGin, peerMemory, bare, bareGin}
+	var results []figures
+	for _, header := range [][]string{nil, browser} {
+		var trials []trial
+		for _, name := range names {
+			trials = append(trials, hitting(name, slice, b.one(name, setting{policy: longLived}, serving(body)), request("/items/1", header...), body))
+		}
+		results = append(results, interleave(2**rounds+1, trials...))
+	}
+	b.table("Memory hit, in process, 1 KiB", "", "ns", "allocations", "ns with a browser's 13 headers")
+	for _, name := range names {
+		b.row(name, number(results[0].of(name, 0)), fmt.Sprintf("%.0f", results[0].of(name, 1)), number(results[1].of(name, 0)))
+	}
+	b.target(target{"Memory hit on gin", peerMemory, results[0].of(peerMemory, 0) / results[0].of(corralGin, 0), 1.5, "Memory hit on gin (gin-cache in memory)"})
+}
+
+// slower returns the greater of the two corrals' figures, so that no ratio rests on the better one.
+func (f figures) slower(i int) float64 { return max(f.of(corralHTTP, i), f.of(corralGin, i)) }
+
+// redisTrials fills some keys for each contestant, and for a bare GET, and reads them back.
+func redisTrials(b *bench, body []byte, keys, workers int) figures {
+	ctx, rdb := context.Background(), b.client()
+	names, requests := make([]string, keys), make([]*http.Request, keys)
+	for i := range keys {
+		names[i], requests[i] = "bare:"+strconv.Itoa(i), item(i)
+		must(rdb.Set(ctx, names[i], body, 0).Err())
+	}
+	trials := []trial{timed(bareGet, slice, workers, func(_ *client, n int) {
+		if value, _ := rdb.Get(ctx, names[n%keys]).Bytes(); len(value) != len(body) {
+			wrongAnswers.Add(1)
+		}
+	})}
+	for _, name := range []string{corralHTTP, corralGin, peerRedis, textbook} {
+		h := b.one(name, setting{options: middleware.Options{MemoryBytes: -1}, policy: longLived}, serving(body))
+		for _, r := range requests {
+			newClient().get(h, r, body)
+		}
+		trials = append(trials, timed(name, slice, workers, func(c *client, n int) { c.get(h, requests[n%keys], body) }))
+	}
+	defer b.tidy()
+	return interleave(2**rounds+1, trials...)
+}
+
+func redisHits(b *bench) {
+	names := []string{corralHTTP, corralGin, peerRedis, textbook, bareGet}
+	b.table("Redis hit with the memory tier off, µs a call", append([]string{""}, names...)...)
+	row := func(label string, f figures) {
+		cells := []string{label}
+		for _, name := range names {
+			cells = append(cells, number(f.of(name, 0)/1000))
+		}
+		b.row(cells...)
+	}
+	// A worker walks a block of 256 keys, so this many keep all 64 apart.
+	f := redisTrials(b, document(1<<10), 64*256+1, 64)
+	row("64 at once, 1 KiB", f)
+	b.target(target{"Redis hit, 64 at once", bareGet, f.of(bareGet, 0) / f.slower(0), 2, ""})
+	b.target(target{"Redis hit, 64 at once", "best peer", min(f.of(peerRedis, 0), f.of(textbook, 0)) / f.slower(0), 2, "Redis hit, 64 at once (textbook)"})
+	for _, n := range []int{1 << 10, 16 << 10, 64 << 10, 256 << 10} {
+		f = redisTrials(b, document(n), 16, 1)
+		row("alone, "+size(n), f)
+		b.target(target{"Redis hit, alone, " + size(n), bareGet, f.of(bareGet, 0) / f.slower(0), 1 / 1.3, ""})
+	}
+}
