@@ -50,10 +50,11 @@ type Cache struct {
 	link   *link.Link   // nil without Redis
 	store  *store.Store // nil without Redis
 
-	flights   singleflight.Group
-	refreshes refreshes
-	stats     statistics
-	shapes    sync.Map // the routes that Inspect tries, by how they make keys
+	reads, flights singleflight.Group
+	leaders        leaders
+	refreshes      refreshes
+	stats          statistics
+	shapes         sync.Map // the routes that Inspect tries, by how they make keys
 
 	ctx           context.Context // ends at Close
 	cancel        context.CancelFunc

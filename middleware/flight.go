@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/corral/corral/internal/entry"
@@ -68,6 +69,12 @@ func (f *flight) land(l landing) {
 	}
 }
 
+// leaders counts the flights under way, by a hash of their keys. singleflight
+// does not tell, and a wrong yes only makes a request join one before it reads.
+type leaders [1 << 12]atomic.Int32
+
+func (l *leaders) of(key []byte) *atomic.Int32 { return &l[xxh3.Hash(key)%uint64(len(l))] }
+
 // turn is the right to run the handler, and what must be given back after it.
 type turn struct {
 	flight *flight
@@ -77,10 +84,15 @@ type turn struct {
 
 // collapse finds what memory lacked, once for all of a key's requests here.
 func (x *exchange) collapse() finding {
-	if x.traits.has(apart) {
+	// A flight that is under way has read Redis already, and will again.
+	leaders := x.cache.leaders.of(x.key)
+	hasRead := x.traits.has(apart) || leaders.Load() == 0
+	if hasRead {
 		if found := x.read(); found.use != useNothing {
 			return found
 		}
+	}
+	if x.traits.has(apart) {
 		return finding{use: useHandler}
 	}
 	if x.now-x.arrived > 3*x.route.policy.FillTimeout+x.cache.options.LockTTL {
@@ -90,7 +102,9 @@ func (x *exchange) collapse() finding {
 	l, leads := f.join(x.r.Context().Done(), &x.cache.stats.waiting)
 	switch {
 	case leads:
-		return x.lead(f)
+		leaders.Add(1)
+		defer leaders.Add(-1)
+		return x.lead(f, hasRead)
 	case l == nil:
 		return x.leave()
 	}
@@ -100,9 +114,9 @@ func (x *exchange) collapse() finding {
 }
 
 // lead looks further for the whole flight, and runs the handler if it must.
-func (x *exchange) lead(f *flight) finding {
+func (x *exchange) lead(f *flight, hasRead bool) finding {
 	defer f.land(landing{})
-	found, t := x.seek(x.r.Context())
+	found, t := x.seek(x.r.Context(), hasRead)
 	if t != nil {
 		t.flight = f
 		x.run(*t)
@@ -117,12 +131,12 @@ func (x *exchange) lead(f *flight) finding {
 }
 
 // seek returns either a finding or the turn to run the handler.
-func (x *exchange) seek(ctx context.Context) (finding, *turn) {
+func (x *exchange) seek(ctx context.Context, hasRead bool) (finding, *turn) {
 	// A flight that landed between this request's look at memory and the start of
 	// its own has left its result there.
 	x.now = x.cache.clock.Now()
 	found := x.recall()
-	if found.use == useNothing {
+	if found.use == useNothing && !hasRead {
 		found = x.read()
 	}
 	if found.use != useNothing {

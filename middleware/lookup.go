@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/corral/corral/internal/clock"
@@ -18,15 +19,30 @@ func (x *exchange) recall() finding {
 	return found
 }
 
-// read looks at the response in Redis.
+// reading is the result of one look at Redis, which concurrent requests share.
+type reading struct {
+	item   *memory.Item
+	missed reason.Code
+	err    error
+}
+
+// read looks at the response in Redis. It takes at most RedisTimeout, so it can
+// use the form of singleflight that needs no goroutine and cannot be left.
 func (x *exchange) read() finding {
 	if !x.online() {
 		return finding{}
 	}
-	key := x.redisKey()
-	value, err := x.cache.store.Get(key)
-	x.afterRedis(err)
-	return x.weigh(x.adopt(key, value), reason.Redis)
+	name := string(x.key)
+	shared, _, _ := x.cache.reads.Do(name, func() (any, error) {
+		key := x.redisKey()
+		value, err := x.cache.store.Get(key)
+		it := x.adopt(name, key, value)
+		return reading{it, x.missed, err}, nil
+	})
+	r := shared.(reading)
+	x.afterRedis(r.err)
+	x.missed = cmp.Or(x.missed, r.missed)
+	return x.weigh(r.item, reason.Redis)
 }
 
 // reread looks at the response in Redis, then at the note.
@@ -36,9 +52,9 @@ func (x *exchange) reread(key store.Key) finding {
 	}
 	value, note, err := x.cache.store.GetWithNote(key)
 	x.afterRedis(err)
-	found := x.weigh(x.adopt(key, value), reason.Redis)
+	found := x.weigh(x.adopt(string(x.key), key, value), reason.Redis)
 	if found.use == useNothing {
-		found = x.weigh(x.adopt(key.Note(), note), reason.Redis)
+		found = x.weigh(x.adopt(string(x.key), key.Note(), note), reason.Redis)
 	}
 	return found
 }
@@ -68,17 +84,17 @@ func (x *exchange) afterRedis(err error) {
 
 // adopt turns a value from Redis into an item and remembers it. It returns nil
 // if there is no value, or none that the purge log vouches for.
-func (x *exchange) adopt(key store.Key, value []byte) *memory.Item {
+func (x *exchange) adopt(name string, key store.Key, value []byte) *memory.Item {
 	if len(value) == 0 {
 		return nil
 	}
 	c := x.cache
-	it := &memory.Item{Key: string(x.key), Began: clock.LongAgo}
+	it := &memory.Item{Key: name, Began: clock.LongAgo}
 	if it.Decode(string(key), value) != nil {
 		x.missed = reason.Unreadable
 		return nil
 	}
-	it.At = min(c.clock.Local(it.Ended), x.now)
+	it.At = min(c.clock.Local(it.Ended), c.clock.Now())
 	it.Prepare()
 	switch f := it.Admit(&c.log.Index); {
 	case f.Purged:

@@ -89,7 +89,7 @@ func (x *exchange) refresh() bool {
 	if x.background {
 		ctx = x.cache.ctx
 	}
-	found, t := x.seek(ctx)
+	found, t := x.seek(ctx, false)
 	if t == nil {
 		if found.use == useFresh && !x.background {
 			x.answer(found)

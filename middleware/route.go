@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -52,6 +53,8 @@ type Route struct {
 	slots *semaphore.Weighted // nil without MaxFills
 
 	partitioned, keyed bool
+	// firstTally spares a policy of one route the look-up by name.
+	firstTally atomic.Pointer[tally]
 }
 
 // Route binds a policy for an adapter. Its error names the bad field and the mend.

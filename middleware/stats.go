@@ -175,7 +175,13 @@ func (t *tally) snapshot() RouteStats {
 // routeTally returns the tally of the route that the request matched on arrival.
 func (x *exchange) routeTally() *tally {
 	if x.tally == nil {
-		x.tally = x.cache.stats.route(cmp.Or(x.route.policy.Name, x.chain.Pattern(x.r), otherRoute))
+		name := cmp.Or(x.route.policy.Name, x.chain.Pattern(x.r), otherRoute)
+		if x.tally = x.route.firstTally.Load(); x.tally == nil || x.tally.name != name {
+			x.tally = x.cache.stats.route(name)
+			if x.route.firstTally.Load() == nil {
+				x.route.firstTally.Store(x.tally)
+			}
+		}
 	}
 	return x.tally
 }

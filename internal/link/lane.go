@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,12 +11,6 @@ import (
 )
 
 const (
-	// senders is how many pipelines a lane has under way. While they are busy,
-	// calls gather for the next one; a lone call goes at once.
-	senders  = 2
-	maxBatch = 256
-	maxQueue = 4096
-
 	probeInterval = 200 * time.Millisecond
 	// maxProbes bounds the probes that a silent server can leave hanging.
 	maxProbes = 8
@@ -30,35 +25,16 @@ type lane struct {
 	session atomic.Pointer[session] // nil while the breaker is open
 }
 
-// session is a lane's queue and senders between two outages. The senders of an
-// old session may be stuck on dead connections, so none is reused.
-type session struct {
-	queue   chan *call
-	ctx     context.Context
-	end     context.CancelFunc
-	batches atomic.Uint64
-}
-
-type call struct {
-	cmd   redis.Cmder
-	done  chan struct{} // nil if nobody waits
-	timer *time.Timer
-}
-
-var calls = sync.Pool{New: func() any {
-	return &call{done: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
-}}
-
 func (n *lane) current() *session {
 	n.start.Do(n.open)
 	return n.session.Load()
 }
 
 func (n *lane) open() {
-	s := &session{queue: make(chan *call, maxQueue)}
+	s := &session{link: n.link, queue: make(chan *call, maxQueue)}
 	s.ctx, s.end = context.WithCancel(n.link.ctx)
 	for range senders {
-		n.link.spawn(func() { n.send(s) })
+		n.link.spawn(s.send)
 	}
 	n.session.Store(s)
 }
@@ -68,47 +44,17 @@ func (n *lane) do(ctx context.Context, key string, cmd redis.Cmder) error {
 	if s == nil {
 		return ErrUnavailable
 	}
-	batches := s.batches.Load()
-	err := s.await(ctx, cmd, n.link)
+	answers := s.answers.Load()
+	err := s.call(ctx, cmd)
 	if err == nil {
 		if err = cmd.Err(); err != nil && !refused(err) {
 			n.trip(s, key, err)
 		}
-	} else if ctx.Err() == nil && s.batches.Load() == batches {
+	} else if errors.Is(err, errTimeout) && s.answers.Load() == answers {
 		// A server that answered others meanwhile is slow, not down.
 		n.trip(s, key, err)
 	}
 	return err
-}
-
-// await queues cmd and waits for its reply, no longer than the link's timeout.
-func (s *session) await(ctx context.Context, cmd redis.Cmder, l *Link) error {
-	c := calls.Get().(*call)
-	c.cmd = cmd
-	c.timer.Reset(l.Timeout)
-	queue := s.queue
-	select {
-	case queue <- c:
-		queue = nil
-	default:
-	}
-	for {
-		select {
-		case queue <- c:
-			queue = nil
-		case <-c.done:
-			c.timer.Stop()
-			c.cmd = nil
-			calls.Put(c)
-			return nil
-		case <-c.timer.C:
-			return l.timedOut()
-		case <-s.ctx.Done():
-			return ErrUnavailable
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
 }
 
 // post queues cmd without waiting, or drops it if the lane cannot take it.
@@ -119,48 +65,6 @@ func (n *lane) post(cmd redis.Cmder) {
 		default:
 		}
 	}
-}
-
-func (n *lane) send(s *session) {
-	batch := make([]*call, 0, maxBatch)
-	for s.ctx.Err() == nil {
-		select {
-		case c := <-s.queue:
-			batch = append(batch, c)
-		case <-s.ctx.Done():
-			return
-		}
-		for more := true; more && len(batch) < maxBatch; {
-			select {
-			case c := <-s.queue:
-				batch = append(batch, c)
-			default:
-				more = false
-			}
-		}
-		n.execute(s.ctx, batch)
-		s.batches.Add(1)
-		for _, c := range batch {
-			if c.done != nil {
-				c.done <- struct{}{}
-			}
-		}
-		clear(batch)
-		batch = batch[:0]
-	}
-}
-
-// execute leaves each command's own result or error in the command.
-func (n *lane) execute(ctx context.Context, batch []*call) {
-	if len(batch) == 1 {
-		_ = n.link.rdb.Process(ctx, batch[0].cmd)
-		return
-	}
-	pipeline := n.link.rdb.Pipeline()
-	for _, c := range batch {
-		_ = pipeline.Process(ctx, c.cmd)
-	}
-	_, _ = pipeline.Exec(ctx)
 }
 
 // trip opens the breaker, and releases every call that waits on the session.

@@ -7,7 +7,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -40,10 +39,12 @@ type Link struct {
 	// Home begins the purge log's keys and all channels, and puts them in one Cluster slot.
 	Home string
 
-	rdb     redis.UniversalClient
-	cluster *redis.ClusterClient
-	home    *lane
-	shards  sync.Map // a Cluster primary's address → *lane
+	rdb redis.UniversalClient
+	// obeysContext is set if rdb's calls end with their context.
+	obeysContext bool
+	cluster      *redis.ClusterClient
+	home         *lane
+	shards       sync.Map // a Cluster primary's address → *lane
 
 	ctx   context.Context
 	stop  context.CancelFunc
@@ -73,8 +74,11 @@ func New(rdb redis.UniversalClient, c Config) (*Link, error) {
 			return nil, errors.New("a *redis.Client with client-side caching answers from its own memory, " +
 				"which lags behind locks; use a client without it")
 		}
-		// The copy shares the pool. Its timeout frees a connection that an abandoned call holds.
-		l.rdb = client.WithTimeout(max(2*c.Timeout, time.Second))
+		// The copy shares the pool and has options of its own. Its timeout frees the
+		// connection of a call that has been abandoned.
+		bounded := client.WithTimeout(max(2*c.Timeout, time.Second))
+		bounded.Options().ContextTimeoutEnabled = true
+		l.rdb, l.obeysContext = bounded, true
 	}
 	l.ctx, l.stop = context.WithCancel(context.Background())
 	l.home = &lane{link: l, name: "main"}
@@ -176,5 +180,3 @@ func refused(err error) bool {
 	_, isReply := errors.AsType[redis.Error](err)
 	return isReply
 }
-
-func (l *Link) timedOut() error { return fmt.Errorf("redis did not answer within %v", l.Timeout) }
