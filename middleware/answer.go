@@ -54,8 +54,11 @@ func (x *exchange) writeHead(it *memory.Item) []byte {
 	if len(it.Bodies[rules.Gzip]) > 0 && verbatim && !x.traits.has(hasRange) {
 		coding = rules.Negotiate(x.r.Header["Accept-Encoding"])
 	}
-	it.Describe(h, coding)
-	entry.Append(h, "Cache-Status", x.label())
+	if it.Describe(h, coding); it.HasCacheStatus || x.traits.has(outerStatus) {
+		entry.Append(h, "Cache-Status", x.label())
+	} else {
+		h["Cache-Status"] = x.label()
+	}
 	if x.outcome != Miss && it.Kind == entry.Response || it.Age >= time.Second {
 		h["Age"] = ageValue(max(x.now-it.At, 0) + it.Age)
 	}

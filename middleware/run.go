@@ -71,7 +71,8 @@ func (x *exchange) takeOverFromOuter() bool {
 }
 
 // runAlone runs the handler for a request that neither waits nor is waited for.
-func (x *exchange) runAlone(why reason.Code) {
+func (x *exchange) runAlone(found finding) {
+	x.marked = found.item != nil && found.item.Kind == entry.Pass && x.now-found.item.At < passKeep/10
 	switch {
 	case x.wishes != nil && x.wishes.OnlyIfCached:
 		x.answerFailure(&memory.Item{Entry: failure(reason.OnlyIfCached, http.StatusGatewayTimeout)})
@@ -82,7 +83,7 @@ func (x *exchange) runAlone(why reason.Code) {
 		x.bypass(reason.SetCookie)
 	default:
 		var t turn
-		if !x.traits.has(hasCredentials) && why != reason.Stream {
+		if !x.traits.has(hasCredentials) && found.why != reason.Stream {
 			if found := x.queue(x.r.Context(), &t); found.use == useFailure {
 				x.answerFailure(found.item)
 			}

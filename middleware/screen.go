@@ -40,6 +40,7 @@ const (
 	outerVary
 	outerEncoding
 	outerCORS
+	outerStatus
 	outerDirections
 
 	// apart requests may use a stored response, but join no herd.
@@ -126,6 +127,12 @@ func (x *exchange) screen() reason.Code {
 	case read && r.ContentLength != 0 && r.Body != nil && r.Body != http.NoBody:
 		return reason.RequestBody
 	}
+	if x.routeTally().credentialed.Load() > credentialTrials && x.hasCommonCredentials() {
+		// Most of this route's requests end here, so spare them the scan.
+		if why := x.screenCredentials(); why != reason.None {
+			return why
+		}
+	}
 	if why := x.screenHeaders(read); why != reason.None {
 		return why
 	}
@@ -145,9 +152,9 @@ func isSafe(method string) bool {
 }
 
 func (x *exchange) screenHeaders(read bool) reason.Code {
-	r, size := x.r, 0
-	x.traits, size = x.cache.headers.scan(r.Header)
-	switch {
+	r := x.r
+	found, size := x.cache.headers.scan(r.Header)
+	switch x.traits |= found; {
 	case size > maxHeaderBytes || max(len(r.RequestURI), len(r.URL.Path)+len(r.URL.RawQuery)) > maxURLBytes:
 		return reason.RequestTooLarge
 	case x.traits.has(hasUpgrade) && !strings.EqualFold(rules.First(r.Header, "Upgrade"), "h2c"):
@@ -203,9 +210,15 @@ const (
 	credentialSample = 128
 )
 
+func (x *exchange) hasCommonCredentials() bool {
+	rt, h := x.route, x.r.Header
+	return !rt.partitioned && !rt.policy.Public &&
+		(rules.First(h, "Authorization") != "" || rules.HasCookie(h["Cookie"], rt.policy.IgnoreCookies))
+}
+
 func (x *exchange) screenCredentials() reason.Code {
 	t := x.routeTally()
-	if t.public.Load() {
+	if t.public.Load() || x.traits.has(memoryOnly) { // it has been sampled already
 		return reason.None
 	}
 	switch n := t.credentialed.Add(1); {
@@ -231,6 +244,8 @@ func (x *exchange) screenOuter() {
 			if len(lines) > 0 && !x.route.policy.Public {
 				x.traits |= outerCookie | apart
 			}
+		case "Cache-Status":
+			x.traits |= outerStatus
 		case "Vary":
 			x.traits |= outerVary
 		case "Content-Encoding":

@@ -54,7 +54,7 @@ func (x *exchange) serve() {
 		case useFailure:
 			x.answerFailure(found.item)
 		case useHandler:
-			x.runAlone(found.why)
+			x.runAlone(found)
 		case useVariant:
 			x.selectVariant(found.item.Vary)
 			continue
@@ -113,6 +113,8 @@ type search struct {
 	// firstFailure is when the first failed run that it waited for ended.
 	firstFailure time.Duration
 	failures     int
+	// marked is set if the key has a marker that needs no renewal yet.
+	marked bool
 	// fits is set if a range request may fetch the whole body.
 	fits bool
 	// unlocked is set if waiting for other instances would not help.

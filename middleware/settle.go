@@ -46,7 +46,7 @@ func (r *run) decline(why reason.Code) {
 }
 
 func (r *run) passNote(why reason.Code) *sealed {
-	if r.alone && (why == reason.Partial || r.x.traits.has(hasCredentials)) {
+	if r.alone && (r.x.marked || why == reason.Partial || r.x.traits.has(hasCredentials)) {
 		return nil
 	}
 	// What one user's credentials brought about says nothing about anonymous requests.

@@ -61,9 +61,9 @@ type instance struct {
 }
 
 // fleet starts n instances of a contestant, each with its own Redis client.
-func (b *bench) fleet(name string, n int, s setting, h http.Handler) []instance {
+func (b *bench) fleet(name string, n int, s setting, h http.Handler) []*instance {
 	s.options.Namespace = rand.Text()[:6]
-	fleet := make([]instance, n)
+	fleet := make([]*instance, n)
 	for i := range fleet {
 		fleet[i] = b.instance(name, s, h)
 	}
@@ -75,11 +75,12 @@ func (b *bench) fleet(name string, n int, s setting, h http.Handler) []instance 
 	return fleet
 }
 
-func (b *bench) one(name string, s setting, h http.Handler) instance {
+func (b *bench) one(name string, s setting, h http.Handler) *instance {
 	return b.fleet(name, 1, s, h)[0]
 }
 
-func (b *bench) instance(name string, s setting, h http.Handler) (in instance) {
+func (b *bench) instance(name string, s setting, h http.Handler) *instance {
+	in := &instance{}
 	onGin := func(chain ...gin.HandlerFunc) http.Handler {
 		router := gin.New()
 		router.Use(s.outer...).Use(chain...).Any("/items/:id", gin.WrapH(h))

@@ -27,7 +27,7 @@ func latency(name string, calls int, op func()) trial {
 }
 
 // filled starts an instance that holds some entries of 100 B with the tag "all", in memory and in Redis.
-func (b *bench) filled(entries int) instance {
+func (b *bench) filled(entries int) *instance {
 	body := document(100)
 	in := b.one(corralHTTP, setting{options: middleware.Options{MemoryBytes: 4 << 30, RedisTimeout: 10 * time.Second, OfflineTTL: time.Minute}, policy: longLived},
 		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -40,7 +40,9 @@ func (b *bench) filled(entries int) instance {
 
 func purges(b *bench) {
 	ctx, body, rdb := context.Background(), document(1<<10), b.client()
-	purging := func(name string, in instance) trial { return latency(name, 300, func() { must(in.Purge(ctx, "all")) }) }
+	purging := func(name string, in *instance) trial {
+		return latency(name, 300, func() { must(in.Purge(ctx, "all")) })
+	}
 	b.table("Purges", "", "")
 
 	f := interleave(2**rounds+1, purging("8", b.fleet(corralHTTP, 8, setting{policy: longLived}, serving(body))[0]),

@@ -33,7 +33,7 @@ function request() n = n %% #requests + 1; return requests[n] end
 const nginxConfig = `daemon off; worker_processes auto; pid %[1]s/nginx.pid; error_log stderr;
 events {}
 http {
-  access_log off; sendfile on; tcp_nopush on; keepalive_requests 1000000; open_file_cache max=100;
+  access_log off; keepalive_requests 1000000; open_file_cache max=100;
   proxy_cache_path %[1]s/cache keys_zone=hot:1m; proxy_temp_path %[1]s/proxy; client_body_temp_path %[1]s/body;
   fastcgi_temp_path %[1]s/fastcgi; uwsgi_temp_path %[1]s/uwsgi; scgi_temp_path %[1]s/scgi;
   server { listen %[2]s; location / { proxy_pass http://%[3]s; proxy_cache hot; proxy_cache_valid 1h; } }

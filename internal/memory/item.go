@@ -29,6 +29,8 @@ type Item struct {
 
 	etags, lengths [rules.Codings]string
 	lastModified   string
+	// HasCacheStatus is set if a cache behind the handler has given that field.
+	HasCacheStatus bool
 	entry.Entry
 
 	// NextRefresh is the instant before which no request should start a refresh.
@@ -55,7 +57,7 @@ func (it *Item) Prepare() {
 	if etag == "" {
 		etag = it.field("Etag")
 	}
-	it.lastModified = it.field("Last-Modified")
+	it.lastModified, it.HasCacheStatus = it.field("Last-Modified"), it.field("Cache-Status") != ""
 	for coding, body := range it.Bodies {
 		if len(body) > 0 {
 			it.lengths[coding] = strconv.Itoa(len(body))
