@@ -191,6 +191,22 @@ func TestWaitersAreNotifiedAndDoNotPoll(t *testing.T) {
 	})
 }
 
+func TestHerdCostsFewRedisCommands(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		server, gate := rig.OwnRedis(t, ""), rig.NewGate(t)
+		fleet := f.Start(t, rig.Config{Pods: 8, Handler: held(gate, 1, rig.Numbered), Connect: connectTo(server)})
+		herd := fleet.Herd(1000, "/")
+		fleet.AwaitWaiting(999)
+		gate.Open()
+		herd.Want(200, "run 1")
+		// These are the commands that could grow with the herd. The others depend on the time that it takes.
+		client := fleet.Pods[0].Client
+		if n := calls(client, "get") + calls(client, "mget") + calls(client, "set"); n > 80 {
+			t.Errorf("%d reads and writes", n)
+		}
+	})
+}
+
 func connectTo(server *redistest.Server) func() redis.UniversalClient {
 	return func() redis.UniversalClient { return server.Client() }
 }
