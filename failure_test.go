@@ -81,6 +81,29 @@ func TestServersDeadlineReachesTheHandlerAndItsPartIsNotStored(t *testing.T) {
 	})
 }
 
+func TestOuterMiddlewareAnswersAHandlerThatGaveUp(t *testing.T) {
+	timeout := func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			ctx, cancel := context.WithTimeout(r.Context(), time.Second)
+			defer cancel()
+			if next.ServeHTTP(w, r.WithContext(ctx)); ctx.Err() != nil {
+				w.WriteHeader(http.StatusGatewayTimeout)
+			}
+		})
+	}
+	givesUp := func(_ http.ResponseWriter, r *http.Request, _ int) { <-r.Context().Done() }
+	c := rig.Config{Outer: timeout, Policy: policy{StaleIfError: time.Hour}, Handler: first(1, rig.Numbered, givesUp)}
+	inBubble(t, c, func(_ *testing.T, fleet *rig.Fleet, pod *rig.Pod) {
+		pod.Get("/").OK("run 1")
+		time.Sleep(2 * time.Minute)
+		pod.Get("/").OK("run 1").Because("stale-if-error")
+		pod.Get("/").OK("run 1").Because("stale-if-error")
+		pod.Get("/cold").Because("timeout")
+		rig.Equal(t, "copies stored", len(pod.Stored("/cold")), 0)
+		fleet.WantRuns(4)
+	})
+}
+
 // stuck is a client that reads nothing until its gate opens.
 type stuck struct {
 	discard
@@ -110,6 +133,26 @@ func TestLeadersSlowClientHurtsNobody(t *testing.T) {
 				gate.Open()
 				herd.Want(200, "abc")
 				fleet.WantRuns(1)
+			})
+		})
+	}
+}
+
+func TestSlowClientKeepsNeitherASlotNorARefresh(t *testing.T) {
+	for name, second := range map[string]rig.Handler{"success": rig.Numbered, "failure": with(500)} {
+		t.Run(name, func(t *testing.T) {
+			rig.Each(t, func(t *testing.T, f rig.Framework) {
+				fleet := f.Start(t, rig.Config{
+					Policy:  policy{MaxFills: 1, FillTimeout: time.Hour, StaleWhileRevalidate: time.Hour, ForegroundRefresh: true},
+					Handler: tagged(first(1, rig.Numbered, first(2, second, text("later")))),
+				})
+				pod := fleet.Pods[0]
+				pod.Get("/")
+				rig.Must(t, pod.Expire(t.Context(), "t"))
+				go pod.Handler.ServeHTTP(stuck{discard{}, rig.NewGate(t)}, rig.NewRequest("GET", "/", ""))
+				fleet.AwaitRuns(2)
+				rig.Must(t, pod.PurgeAll(t.Context()))
+				pod.Go(t.Context(), "/").Wait().OK("later")
 			})
 		})
 	}

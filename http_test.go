@@ -98,11 +98,14 @@ func TestAddingToAHitsHeaderReachesNoOtherResponse(t *testing.T) {
 
 func TestOuterVaryCounts(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		fleet := f.Start(t, rig.Config{Handler: echo("Theme"), Outer: before(func(w http.ResponseWriter, _ *http.Request) { w.Header().Add("Vary", "theme") })})
-		for _, theme := range []string{"dark", "light", "dark", "light"} {
-			fleet.Pods[0].Get("/", "Theme", theme).OK("for "+theme).Has("Vary", "theme")
+		early := before(func(w http.ResponseWriter, _ *http.Request) { w.Header().Add("Vary", "theme") })
+		for _, c := range []rig.Config{{Handler: echo("Theme"), Outer: early}, {Handler: echo("Theme"), Outer: late("Vary", "theme")}} {
+			fleet := f.Start(t, c)
+			for _, theme := range []string{"dark", "light", "dark", "light"} {
+				fleet.Pods[0].Get("/", "Theme", theme).OK("for "+theme).Has("Vary", "theme")
+			}
+			fleet.WantRuns(2)
 		}
-		fleet.WantRuns(2)
 	})
 }
 
@@ -300,7 +303,7 @@ func TestExpiredCopyIsRevalidated(t *testing.T) {
 				return
 			}
 			w.Header().Set("X-Run", "2")
-			w.WriteHeader(http.StatusNotModified)
+			http.Error(w, "net/http drops this body", http.StatusNotModified)
 		})})
 		fleet.Pods[0].Get("/").OK("whole")
 		rig.Must(t, fleet.Pods[0].Expire(t.Context(), "t"))
@@ -323,6 +326,18 @@ func TestRanges(t *testing.T) {
 		pod.Get("/", "Range", "bytes=10-").Want(416, "").Has("Content-Range", "bytes */10")
 		pod.Get("/", "Range", "bytes=0-1,3-4").OK("0123456789").Has("Content-Range")
 		fleet.WantRuns(2)
+	})
+}
+
+func TestOddRangeOnAColdKeyDoesNotStopCollapsing(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		gate := rig.NewGate(t)
+		fleet := f.Start(t, rig.Config{Handler: held(gate, 2, content("0123456789"))})
+		fleet.Pods[0].Get("/", "Range", "bytes=0-1,4-5").Because("partial")
+		herd := fleet.Herd(5, "/")
+		fleet.AwaitWaiting(4)
+		gate.Open()
+		herd.Want(200, "0123456789")
 	})
 }
 

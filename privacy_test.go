@@ -229,20 +229,56 @@ func TestIgnoredCookiesNeverReachASharedRun(t *testing.T) {
 	})
 }
 
-// lateCookie sets its cookie as the head goes by, as session managers do.
-type lateCookie struct{ http.ResponseWriter }
+// late is outer middleware that adds a field as the head goes by, as session managers do.
+func late(name, value string) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { next.ServeHTTP(lateWriter{w, name, value}, r) })
+	}
+}
 
-func (w lateCookie) WriteHeader(status int) {
-	w.Header().Set("Set-Cookie", "late=1")
+type lateWriter struct {
+	http.ResponseWriter
+	name, value string
+}
+
+func (w lateWriter) WriteHeader(status int) {
+	w.Header().Add(w.name, w.value)
 	w.ResponseWriter.WriteHeader(status)
+}
+
+func TestFailurePageWithALateCookieIsNotShared(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		gate := rig.NewGate(t)
+		fleet := f.Start(t, rig.Config{Outer: late("Set-Cookie", "a=b"), Handler: held(gate, 1, with(500))})
+		herd := fleet.Herd(5, "/")
+		fleet.AwaitWaiting(4)
+		gate.Open()
+		pages := 0
+		for _, reply := range herd.Wait() {
+			pages += strings.Count(reply.Body, "run")
+		}
+		rig.Equal(t, "clients that got a handler's page", pages, 2)
+	})
+}
+
+func TestFieldsInAnotherCaseCount(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		for name, value := range map[string]string{"set-cookie": "a=b", "CACHE-CONTROL": "private", "vary": "*"} {
+			set := func(w http.ResponseWriter, _ *http.Request) { w.Header()[name] = []string{value} }
+			inner := func(w http.ResponseWriter, r *http.Request, run int) { set(w, r); rig.Numbered(w, r, run) }
+			for _, c := range []rig.Config{{Handler: inner}, {Outer: before(set)}} {
+				pod := f.Start(t, c).Pods[0]
+				pod.Get("/").OK("run 1")
+				pod.Get("/").OK("run 2").Has(name, value)
+			}
+		}
+	})
 }
 
 func TestOuterCookieCountsUnlessPublic(t *testing.T) {
 	for name, outer := range map[string]func(http.Handler) http.Handler{
 		"early": before(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Set-Cookie", "late=1") }),
-		"late": func(next http.Handler) http.Handler {
-			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { next.ServeHTTP(lateCookie{w}, r) })
-		},
+		"late":  late("Set-Cookie", "late=1"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			rig.Each(t, func(t *testing.T, f rig.Framework) {
@@ -320,10 +356,10 @@ func TestInnerPolicyWinsOverOuter(t *testing.T) {
 		fleet := f.Start(t, rig.Config{Policy: policy{Partition: func(r *http.Request) string { return r.Header.Get("Team") }}, Handler: echo("Team")})
 		pod := fleet.Pods[0]
 		pod.Handler = pod.Cache.Handler(policy{TTL: fleet.Policy.TTL, Public: true})(pod.Handler)
-		for _, team := range []string{"red", "blue", "red", "blue"} {
+		for _, team := range []string{"", "red", "blue", "red", "blue"} { // the first bypasses the inner one
 			pod.Get("/", "Team", team).OK("for " + team)
 		}
-		fleet.WantRuns(2)
+		fleet.WantRuns(3)
 	})
 }
 

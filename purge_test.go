@@ -354,6 +354,24 @@ func TestPodThatLostRedisDoesNotServeWhatWasPurgedMeanwhile(t *testing.T) {
 	})
 }
 
+func TestRunFromBeforeAPurgeIsNotSharedAfterAReconnect(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		gate := rig.NewGate(t)
+		fleet := f.Start(t, rig.Config{Pods: 2, Proxied: true, Options: options{OfflineTTL: time.Second}, Handler: held(gate, 1, rig.Numbered)})
+		cut := fleet.Pods[0]
+		cut.Go(t.Context(), "/")
+		fleet.AwaitRuns(1)
+		cut.Proxy.Set(redistest.Cut)
+		rig.Must(t, fleet.Pods[1].PurgeAll(t.Context()))
+		after := cut.Go(t.Context(), "/")
+		fleet.AwaitWaiting(1)
+		cut.Proxy.Set(redistest.Forward)
+		cut.AwaitOnline()
+		gate.Open()
+		after.Wait().OK("run 2")
+	})
+}
+
 func TestBacklogIsBounded(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		fleet := f.Start(t, rig.Config{Pods: 2, Proxied: true, Handler: tagged(rig.Numbered)})

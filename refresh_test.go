@@ -154,6 +154,19 @@ func TestRequestPastTheWindowWaitsForTheRefresh(t *testing.T) {
 	})
 }
 
+func TestRefreshThatIgnoresItsTimeoutIsReplaced(t *testing.T) {
+	hangs := func(http.ResponseWriter, *http.Request, int) { time.Sleep(10 * time.Minute) }
+	c := rig.Config{Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: first(1, rig.Numbered, first(2, hangs, rig.Numbered))}
+	inBubble(t, c, func(_ *testing.T, _ *rig.Fleet, pod *rig.Pod) {
+		for _, pause := range []time.Duration{time.Minute, time.Minute, time.Second} {
+			pod.Get("/").OK("run 1")
+			time.Sleep(pause)
+		}
+		pod.Get("/").OK("run 3")
+		time.Sleep(10 * time.Minute)
+	})
+}
+
 func TestRefreshAheadRenewsBeforeExpiry(t *testing.T) {
 	inBubble(t, rig.Config{Policy: policy{RefreshAhead: 10 * time.Second}}, func(_ *testing.T, fleet *rig.Fleet, pod *rig.Pod) {
 		pod.Get("/")

@@ -73,7 +73,7 @@ func TestCacheAroundARouterCountsUnderItsPatterns(t *testing.T) {
 	t.Parallel()
 	pod := rig.Frameworks[0].Start(t, rig.Config{}).Pods[0]
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /a/{id}", func(http.ResponseWriter, *http.Request) {})
+	mux.HandleFunc("GET /a/{id}", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(204) })
 	pod.Handler = pod.Cache.Handler(policy{TTL: time.Minute})(mux)
 	pod.Get("/a/1")
 	pod.Get("/a/1")

@@ -61,6 +61,7 @@ type Cache struct {
 	stopListening func()
 	sweeper       sync.WaitGroup
 	close         func() error
+	lateWrite     sync.Once
 }
 
 // New returns a cache on a standalone, Sentinel or Cluster client. With a nil
@@ -103,7 +104,8 @@ func (c *Cache) connect(rdb redis.UniversalClient) (err error) {
 
 // Close hands this instance's locks to others, cancels its background refreshes
 // and waits for its goroutines. It leaves the Redis client open. Later requests
-// bypass the cache. It fails if purges could not be delivered, or if a refresh
+// bypass the cache and purge nothing, so call it after the server has shut down.
+// It fails if purges could not be delivered, or if a refresh
 // still runs five seconds after it was cancelled.
 func (c *Cache) Close() error { return c.close() }
 

@@ -2,6 +2,7 @@ package middleware
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -16,6 +17,8 @@ import (
 // Cache-Status, and removes the fields that were meant for corral.
 type clientWriter struct {
 	http.ResponseWriter
+	// ctx is the handler's. A shared run's outlasts its own client.
+	ctx context.Context
 	// label is the Cache-Status to add, until it has been added.
 	label []string
 	// conditions is the request's header, if the handler was not shown its validators.
@@ -23,6 +26,10 @@ type clientWriter struct {
 	status     int
 	flushed    bool
 	muted      bool
+}
+
+func (x *exchange) clientWriter(r *http.Request) clientWriter {
+	return clientWriter{ResponseWriter: x.w, ctx: r.Context(), label: x.label()}
 }
 
 func interim(status int) bool {
@@ -109,6 +116,13 @@ func (w *clientWriter) Hijack() (conn net.Conn, buffer *bufio.ReadWriter, err er
 		}
 	}()
 	return http.NewResponseController(w.ResponseWriter).Hijack()
+}
+
+// CloseNotify is what gin's Stream needs of the writer beneath it.
+func (w *clientWriter) CloseNotify() <-chan bool {
+	gone := make(chan bool, 1)
+	context.AfterFunc(w.ctx, func() { gone <- true })
+	return gone
 }
 
 // Unwrap lets http.ResponseController reach the connection's deadlines.

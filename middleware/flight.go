@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"sync/atomic"
-	"time"
 
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/singleflight"
@@ -150,7 +149,6 @@ func (x *exchange) seek(ctx context.Context, hasRead bool) (finding, *turn) {
 			return finding{}, nil
 		case <-ctx.Done():
 			return x.leave(), nil
-		case <-time.After(x.route.policy.FillTimeout):
 		}
 	}
 	return x.contend(ctx)

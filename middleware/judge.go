@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"cmp"
 	"maps"
 	"math/rand/v2"
 	"net/http"
@@ -28,14 +29,16 @@ func (r *run) onHead() {
 		oldBody = r.renew()
 	}
 	r.assess(r.status, r.head)
-	// A refresh keeps the old copy through a rate limit, as it does through an error.
+	// A rate limit or an ended context says no more about the resource than an error does.
 	r.failing = r.status >= http.StatusInternalServerError && (r.hasStandIn || r.verdict.Keep == 0) ||
-		r.status == http.StatusTooManyRequests && r.x.renewing != nil
+		r.status == http.StatusTooManyRequests && r.x.renewing != nil ||
+		r.status >= http.StatusBadRequest && r.request.Context().Err() != nil
 	if why := r.refusalAtHead(); why != reason.None && !r.failing {
 		r.passThrough(why)
 	}
-	if oldBody != nil {
+	if r.revalidated {
 		_, _ = r.Write(oldBody)
+		r.sealedBody = true
 	}
 }
 
@@ -48,7 +51,7 @@ func (r *run) renew() []byte {
 	entry.Apply(merged, old.Fields)
 	delete(merged, "Date")
 	for _, f := range entry.Changes(r.outer, r.head) {
-		if f.Op != entry.Delete && f.Name != "Content-Length" && f.Name != "Content-Encoding" {
+		if f.Op != entry.Delete && !slices.Contains([]string{"Content-Length", "Content-Encoding", "Content-Type"}, f.Name) {
 			merged[f.Name] = r.head[f.Name]
 		}
 	}
@@ -100,15 +103,35 @@ func (r *run) private() reason.Code {
 	return r.verdict.Private
 }
 
-// setsCookieLate reports whether outer middleware sets a cookie as the head goes by.
-func (r *run) setsCookieLate(hasBody bool) bool {
-	if r.x.route.policy.Public {
-		return false
-	}
+// judgeSentHead takes in what outer middleware has added as the head went by. It
+// returns why that makes the response private, if it does.
+func (r *run) judgeSentHead(hasBody bool) reason.Code {
 	if hasBody { // without one, outer middleware may still want to write its own
 		r.x.chain.Commit(r.x.w)
 	}
-	return len(r.out.Header()["Set-Cookie"]) > 0
+	h := r.out.Header()
+	names, all := rules.VaryOf(h)
+	switch {
+	case len(h["Set-Cookie"]) > 0 && !r.x.route.policy.Public:
+		return reason.SetCookie
+	case all:
+		return reason.VaryAll
+	}
+	// An outer encoder varies its own output, not the handler's.
+	r.verdict.Vary = rules.Union(r.verdict.Vary, slices.DeleteFunc(names, func(name string) bool { return name == "Accept-Encoding" }))
+	return reason.None
+}
+
+// expose sends the handler's own head, if that is still to do, and returns why
+// the response is private, if it is.
+func (r *run) expose(label []string) reason.Code {
+	if r.exposed.Load() {
+		return reason.None
+	}
+	why := r.private()
+	r.relabel(label)
+	r.sendHead()
+	return cmp.Or(why, r.judgeSentHead(true))
 }
 
 // refusalAtEnd finds what only the finished response shows, and gathers its tags.
@@ -145,17 +168,11 @@ func (r *run) onFlush() {
 	if r.passing {
 		return
 	}
-	if !r.exposed.Load() {
-		why := r.private()
-		if r.sendHead(); why == reason.None && r.setsCookieLate(true) {
-			why = reason.SetCookie
-		}
-		if why != reason.None {
-			r.passThrough(why)
-			return
-		}
+	if why := r.expose(r.x.label()); why != reason.None {
+		r.passThrough(why)
+	} else {
+		r.tee()
 	}
-	r.tee()
 }
 
 // passThrough settles the run without a response to share, and lets the rest of

@@ -28,8 +28,9 @@ var (
 // Changing its bytes orphans the entries that running instances have stored.
 func (x *exchange) buildKey() {
 	r, rt := x.r, x.route
-	x.arrived, x.generation = x.cache.clock.Now(), x.cache.log.Generation()
-	x.now = x.arrived
+	x.arrived = x.cache.clock.Now()
+	x.now, x.heardPurges = x.arrived, x.cache.log.Trusted(x.arrived)
+	x.generation = x.cache.log.Generation() // after the trust, which vouches for it
 
 	key := rt.appendHost(x.keySpace[:0], r)
 	sentPath, sentQuery := asSent(r)

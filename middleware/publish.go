@@ -69,7 +69,11 @@ func (r *run) signposts(response *sealed) (posts []*sealed) {
 func (r *run) publish(made *sealed) {
 	x, c := r.x, r.x.cache
 	result := landing{old: x.old, source: reason.Collapsed}
-	defer func() { r.flight.land(result) }()
+	defer func() {
+		if r.flight.land(result); x.renewing != nil {
+			x.refreshed()
+		}
+	}()
 	if made != nil {
 		result.item = made.Item
 	}

@@ -32,6 +32,10 @@ type recorder struct {
 	tags                []string
 
 	passing, overflowed bool
+	// sealedBody is set once a stored body has taken the place of a 304's.
+	sealedBody bool
+	// ended is set after the handler. Some routers go on to write through its writer.
+	ended bool
 	// exposed is set once the head has gone to the client.
 	exposed atomic.Bool
 	// letGo asks, from another goroutine, for a release at the next write.
@@ -48,10 +52,10 @@ type recorderOwner interface {
 	passThrough(why reason.Code)
 }
 
-func (r *recorder) start(w http.ResponseWriter, label []string, limit int64, owner recorderOwner) {
-	r.out, r.limit, r.owner = clientWriter{ResponseWriter: w, label: label}, limit, owner
-	if r.header = (http.Header{}); len(w.Header()) > 0 {
-		r.outer, r.header = w.Header().Clone(), w.Header().Clone()
+func (r *recorder) start(out clientWriter, limit int64, owner recorderOwner) {
+	r.out, r.limit, r.owner = out, limit, owner
+	if r.header = (http.Header{}); len(out.Header()) > 0 {
+		r.outer, r.header = out.Header().Clone(), out.Header().Clone()
 		// Outer middleware's cookies are this request's alone, and stay where they are.
 		r.outerCookies = len(r.outer["Set-Cookie"])
 		delete(r.outer, "Set-Cookie")
@@ -68,9 +72,13 @@ func (r *recorder) WriteHeader(status int) {
 	if status < 100 || status > 999 {
 		panic("invalid WriteHeader code " + strconv.Itoa(status)) // as net/http does
 	}
-	if r.status != 0 {
+	if r.ended {
+		r.out.WriteHeader(status)
+	}
+	if r.status != 0 || r.ended {
 		return
 	}
+	rules.Canonicalize(r.header)
 	r.tags = append(r.tags, r.header[tagsField]...) // a proxy clears the header after an interim response
 	delete(r.header, tagsField)
 	if interim(status) {
@@ -89,13 +97,16 @@ func (r *recorder) WriteHeader(status int) {
 }
 
 func (r *recorder) Write(p []byte) (int, error) {
+	if r.ended {
+		return r.out.Write(p)
+	}
 	if r.status == 0 {
 		r.WriteHeader(http.StatusOK)
 	}
 	switch {
-	case r.passing:
-	case !bodyAllowed(r.status) && len(p) > 0:
+	case len(p) > 0 && (r.sealedBody || !r.passing && !bodyAllowed(r.status)):
 		return 0, http.ErrBodyNotAllowed
+	case r.passing:
 	case r.letGo.Load():
 		r.owner.passThrough(reason.Stream)
 	case int64(len(r.body)+len(p)) > r.limit:
@@ -114,6 +125,9 @@ func (r *recorder) Write(p []byte) (int, error) {
 
 // FlushError is what http.ResponseController calls.
 func (r *recorder) FlushError() error {
+	if r.ended {
+		return r.out.FlushError()
+	}
 	if r.status == 0 {
 		r.WriteHeader(http.StatusOK)
 	}
@@ -132,6 +146,9 @@ func (r *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	}
 	return r.out.Hijack()
 }
+
+// CloseNotify is what gin's Stream needs of the writer beneath it.
+func (r *recorder) CloseNotify() <-chan bool { return r.out.CloseNotify() }
 
 // Unwrap lets http.ResponseController reach the connection's deadlines.
 func (r *recorder) Unwrap() http.ResponseWriter { return &r.out }
@@ -174,6 +191,7 @@ func (r *recorder) release() {
 // finish releases a response whose handler has returned, with its trailers. If
 // it wrote nothing, outer middleware gets its header.
 func (r *recorder) finish() {
+	defer r.end()
 	r.release()
 	delete(r.header, tagsField)
 	if r.status == 0 {
@@ -191,18 +209,25 @@ func (r *recorder) finish() {
 	}
 }
 
+func (r *recorder) end() { r.ended, r.passing, r.header = true, true, r.out.Header() }
+
 // abort drops what is held. If some has been sent it breaks the connection, so
 // that recovery middleware cannot end the response as if it were whole.
 func (r *recorder) abort(label []string) {
+	defer r.end()
 	if !r.exposed.Load() {
 		r.relabel(label)
 		r.out.finish()
 		return
 	}
 	r.pump.drain()
-	if !r.out.flushed && !r.overflowed {
-		return // recovery middleware finds the response as it would without the cache
+	if r.out.flushed || r.overflowed { // or else recovery finds the response as it would without the cache
+		r.breakOff()
 	}
+}
+
+// breakOff makes the response end in an error at the client.
+func (r *recorder) breakOff() {
 	if controller := http.NewResponseController(&r.out); controller.SetWriteDeadline(time.Unix(1, 0)) != nil {
 		if conn, _, err := controller.Hijack(); err == nil {
 			_ = conn.Close()

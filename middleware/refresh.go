@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/corral/corral/internal/detach"
@@ -45,10 +46,11 @@ func (x *exchange) refreshIfDue(it *memory.Item) bool {
 	if x.recall().use != useNothing {
 		return false // backing off, or just replaced
 	}
-	done := x.cache.refreshes.begin(x.key)
+	settled, done := x.cache.refreshes.begin(x.key)
 	if done == nil {
 		return false
 	}
+	x.refreshed = settled
 	if twin := x.detach(); twin != nil {
 		go func() {
 			defer done()
@@ -91,7 +93,7 @@ func (x *exchange) refresh() bool {
 	}
 	found, t := x.seek(ctx, false)
 	if t == nil {
-		if found.use == useFresh && !x.background {
+		if x.refreshed(); found.use == useFresh && !x.background {
 			x.answer(found)
 			return true
 		}
@@ -140,16 +142,18 @@ type refreshes struct {
 	mu      sync.Mutex
 	running map[string]chan struct{}
 	closed  bool
+	count   atomic.Int32
 	all     sync.WaitGroup
 }
 
-// begin registers a refresh, and returns the function that ends it. It returns
-// nil if the key has one already or there is no room.
-func (r *refreshes) begin(key []byte) (done func()) {
+// begin registers a refresh. settled frees its key, and done its room, which a
+// handler that ignores its timeout keeps. They are nil if the key has a refresh
+// already or there is no room.
+func (r *refreshes) begin(key []byte) (settled, done func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.closed || r.running[string(key)] != nil || len(r.running) == maxRefreshes {
-		return nil
+	if r.closed || r.running[string(key)] != nil || r.count.Load() == maxRefreshes {
+		return nil, nil
 	}
 	if r.running == nil {
 		r.running = map[string]chan struct{}{}
@@ -157,11 +161,16 @@ func (r *refreshes) begin(key []byte) (done func()) {
 	name, ended := string(key), make(chan struct{})
 	r.running[name] = ended
 	r.all.Add(1)
-	return func() {
+	r.count.Add(1)
+	settled = sync.OnceFunc(func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		delete(r.running, name)
 		close(ended)
+	})
+	return settled, func() {
+		settled()
+		r.count.Add(-1)
 		r.all.Done()
 	}
 }

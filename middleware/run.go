@@ -104,13 +104,14 @@ func (x *exchange) run(t turn) {
 	r.began, r.stamp, r.paths = x.cache.clock.Now(), x.cache.log.Stamp(), pathSubjects(x.r)
 	r.hasStandIn = x.standIn() != nil
 	x.outcome, x.why = Miss, x.whyMissed()
-	r.start(x.w, x.label(), x.route.policy.MaxBodyBytes, r)
 	defer r.cleanUp()
 	r.prepareRequest()
 	if !r.alone {
 		r.timeout = time.AfterFunc(x.route.policy.FillTimeout, r.timedOut)
 	}
-	if r.call() && !r.conclude() {
+	returned := r.call()
+	r.releaseSlot() // before any answer, which a client may read slowly
+	if returned && !r.conclude() {
 		return
 	}
 	if x.background {
@@ -119,7 +120,7 @@ func (x *exchange) run(t turn) {
 	}
 	// What a handler wrote before corral recovered or cancelled it is no answer.
 	if r.failed && !r.exposed.Load() && (x.standIn() != nil || !x.ran || r.cutShort.Load()) {
-		x.ran = false
+		x.ran, r.out.ResponseWriter = false, nobody{} // a router may still render its error through the recorder
 		x.answerFailure(&memory.Item{Entry: failure(r.why, r.failureStatus(r.why))})
 		return
 	}
@@ -143,6 +144,7 @@ func (r *run) prepareRequest() {
 		ctx, r.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	}
 	r.request = x.r.Clone(context.WithValue(ctx, runKey{}, r))
+	r.start(x.clientWriter(r.request), x.route.policy.MaxBodyBytes, r)
 	if x.body != nil {
 		r.request.Body = io.NopCloser(bytes.NewReader(x.body))
 	} else if x.background {
@@ -222,19 +224,24 @@ func (r *run) call() (returned bool) {
 // request still needs its answer.
 func (r *run) conclude() bool {
 	x := r.x
-	if r.status == 0 && x.err == nil && !r.passing {
+	// With nothing written, outer middleware may be about to render an error, as Echo does.
+	silent := r.status == 0 && x.err == nil && !r.passing
+	if _, stated := rules.ContentLength(r.header); silent && stated {
 		r.WriteHeader(http.StatusOK)
+		silent = false
 	}
 	x.pattern = x.chain.Pattern(r.request)
 	declared, known := rules.ContentLength(r.head)
 	short := known && declared != int64(len(r.body)) && x.r.Method != http.MethodHead && bodyAllowed(r.status)
-	switch {
-	case errors.Is(x.err, ErrUnanswered):
-		r.decline(reason.Unanswered)
+	switch silent = silent || errors.Is(x.err, ErrUnanswered); {
 	case r.alone && errors.Is(r.request.Context().Err(), context.Canceled):
 		r.fail(reason.ClientGone, nil)
 	case r.request.Context().Err() != nil, r.alone && x.fill > x.route.policy.FillTimeout:
 		r.fail(reason.Timeout, nil) // the handler may have stopped midway
+	case silent && r.hasStandIn: // it used to answer
+		r.fail(reason.HandlerError, nil)
+	case silent:
+		r.decline(reason.Unanswered)
 	case short, x.err != nil && len(r.body) > 0:
 		r.fail(reason.Incomplete, nil)
 	case r.failing, x.err != nil && r.status/100 != 4:
@@ -255,7 +262,9 @@ func (r *run) answerOwn() {
 	x.outcome, x.why = r.unshared()
 	r.relabel(x.label())
 	r.finish()
-	x.status = r.out.finish()
+	if x.status = r.out.finish(); r.failed && r.out.flushed && (r.why == reason.Incomplete || r.request.Context().Err() != nil) {
+		r.breakOff()
+	}
 }
 
 // unshared returns what to report for a run that settled without a response to share.

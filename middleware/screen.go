@@ -115,13 +115,13 @@ func (x *exchange) screen() reason.Code {
 	r, p := x.r, &x.route.policy
 	read := r.Method == http.MethodGet || r.Method == http.MethodHead
 	switch {
-	case x.cache.closed.Load():
-		return reason.Closed
 	case !read && !slices.Contains(p.Methods, r.Method):
 		if p.NoWritePurge || isSafe(r.Method) {
 			return reason.Method
 		}
 		return reason.Write
+	case x.cache.closed.Load():
+		return reason.Closed
 	case x.route.hooks.Skip != nil && x.route.hooks.Skip(x.chain), p.Skip != nil && p.Skip(r):
 		return reason.Skip
 	case read && r.ContentLength != 0 && r.Body != nil && r.Body != http.NoBody:
@@ -239,6 +239,11 @@ func (x *exchange) screenOuter() {
 		return
 	}
 	for name, lines := range h {
+		if rules.Misspelt(name) {
+			rules.Canonicalize(h)
+			x.screenOuter()
+			return
+		}
 		switch name {
 		case "Set-Cookie":
 			if len(lines) > 0 && !x.route.policy.Public {

@@ -90,6 +90,8 @@ type exchange struct {
 	// now is kept current across waits. generation is the purge index's on arrival.
 	arrived, now clock.Instant
 	generation   uint64
+	// heardPurges is set if the index was trusted on arrival.
+	heardPurges bool
 
 	search
 	report
@@ -106,6 +108,8 @@ type search struct {
 	// renewing is the copy that a refresh is to replace.
 	renewing   *memory.Item
 	background bool
+	// refreshed lets the key's other requests go on, once the refresh has settled.
+	refreshed func()
 	// missed is why no copy would do.
 	missed reason.Code
 	// waited is set once the request has waited for another's run.
@@ -137,7 +141,8 @@ func (x *exchange) end() {
 // bypass runs the chain as if the cache were not there.
 func (x *exchange) bypass(why reason.Code) {
 	x.outcome, x.why = Bypass, why
-	out := &clientWriter{ResponseWriter: x.w, label: x.label()}
+	x.takeOverFromOuter()
+	out := new(x.clientWriter(x.r))
 	defer func() { x.status = out.finish() }()
 	x.err = x.chain.Next(out, x.r)
 	x.ran, x.pattern = true, x.chain.Pattern(x.r)

@@ -92,10 +92,12 @@ func (r *run) describeFailure(e *entry.Entry) error {
 		r.head = r.header
 		r.assess(http.StatusInternalServerError, r.head)
 	}
-	if r.private() != reason.None {
+	// Only a head that has gone through outer middleware shows whether the body is private.
+	if r.private() != reason.None || len(r.body) > 0 && (r.hasStandIn || r.expose(label(Miss, r.why, false)) != reason.None) {
 		return nil
 	}
 	r.describe(e)
+	e.Tags = slices.Concat(r.tags, r.header[tagsField])
 	return r.x.err
 }
 
@@ -125,16 +127,19 @@ func (r *run) keep() (answered bool) {
 		if closes := r.head["Connection"]; closes != nil {
 			x.w.Header()["Connection"] = closes
 		}
-		// The head goes first, because that is when some middleware sets its cookie.
-		if body = x.writeHead(made.Item); r.setsCookieLate(len(made.Bodies[rules.Identity]) > 0) {
-			x.why, x.stored = reason.SetCookie, false
-			return r.passNote(x.why)
+		// The head goes first, because that is when some middleware adds to it.
+		body = x.writeHead(made.Item)
+		if why := r.judgeSentHead(len(r.body) > 0); why != reason.None {
+			x.why, x.stored = why, false
+			return r.passNote(why)
+		}
+		if len(rules.Union(made.Vary, r.verdict.Vary)) > len(made.Vary) {
+			return r.seal(r.response(), x.err)
 		}
 		return made
 	})
 	// The body comes after the herd's release, so a slow client holds up nobody.
 	if answered {
-		r.releaseSlot()
 		if r.exposed.Load() {
 			r.finish()
 			x.status = r.out.status

@@ -57,8 +57,11 @@ func (x *exchange) weigh(it *memory.Item, source reason.Code) finding {
 // for it. A purge that came after the request does not count against it, so a
 // key that is purged constantly still answers.
 func (x *exchange) mayShare(it *memory.Item, valid bool) bool {
-	untouched := it.Since >= x.generation || valid && !it.Expired()
-	return untouched && (x.cache.log.Trusted(x.arrived) || x.arrived < it.Began+x.cache.options.OfflineTTL)
+	untouched := valid && !it.Expired()
+	if x.heardPurges || x.arrived < it.Began+x.cache.options.OfflineTTL {
+		return untouched || it.Since >= x.generation
+	}
+	return untouched && x.cache.log.Trusted(x.now) // it cannot tell which purges came before it
 }
 
 // sameVariant reports whether the request would select it among its key's responses.
@@ -142,8 +145,9 @@ func (x *exchange) weighNote(it *memory.Item, herd bool) finding {
 	}
 	switch it.Kind {
 	case entry.Pass:
-		if !it.Flags.Has(entry.Personal) || x.traits.has(hasCredentials) {
-			return finding{it, useHandler, reason.Parse(it.Reason)}
+		why := reason.Parse(it.Reason)
+		if (!it.Flags.Has(entry.Personal) || x.traits.has(hasCredentials)) && (why != reason.Partial || x.traits.has(hasRange)) {
+			return finding{it, useHandler, why}
 		}
 	case entry.Fits:
 		x.fits = true

@@ -31,7 +31,8 @@ func (x *exchange) write() {
 	if sent, err := url.ParseRequestURI(x.r.RequestURI); err == nil {
 		w.sent = *sent
 	}
-	w.start(x.w, x.label(), maxHeldWrite, w)
+	x.screenOuter()
+	w.start(x.clientWriter(x.r), maxHeldWrite, w)
 	defer func() {
 		if !x.ran {
 			w.abort(x.label())
@@ -39,7 +40,8 @@ func (x *exchange) write() {
 	}()
 	x.err = x.chain.Next(&w.recorder, x.r)
 	x.ran = true
-	if w.status != 0 || x.err == nil || errors.Is(x.err, ErrUnanswered) {
+	// Writing nothing is success too, unless the chain failed or no route matched.
+	if w.status != 0 || x.err == nil || errors.Is(x.err, ErrUnanswered) && x.chain.Pattern(x.r) != "" {
 		w.purge()
 	}
 	w.finish()
@@ -83,7 +85,11 @@ func (w *writeRun) purge() {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), c.options.RedisTimeout)
 	defer cancel()
-	_ = c.purge(ctx, appendTags(subjects, groups))
+	if errors.Is(c.purge(ctx, appendTags(subjects, groups)), ErrClosed) {
+		c.lateWrite.Do(func() {
+			c.options.Logger.Error("corral: a write after Close purged nothing; close the cache after the server")
+		})
+	}
 }
 
 // sameHost reports whether a URL's host is the one that the client asked for.

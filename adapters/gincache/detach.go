@@ -31,7 +31,7 @@ func (ch *chain) Detach() middleware.Chain {
 	copied := c.Copy()
 	for _, value := range copied.Keys {
 		// Login-cookie libraries keep the pooled writer, which will be another request's.
-		if detach.HoldsWriter(value) {
+		if detach.Bound(value) {
 			return nil
 		}
 	}

@@ -77,7 +77,7 @@ func (ch *chain) Pattern(*http.Request) string { return (*gin.Context)(ch).FullP
 func (ch *chain) Next(w http.ResponseWriter, r *http.Request) error {
 	c := (*gin.Context)(ch)
 	outer, request, known := c.Writer, c.Request, len(c.Errors)
-	inner := &writer{ResponseWriter: w, request: r, status: outer.Status(), size: unwritten}
+	inner := &writer{ResponseWriter: w, status: outer.Status(), size: unwritten}
 	defer func() { // also after a panic, or Recovery would answer into the cache
 		if c.Writer = outer; r != request {
 			c.Request = request

@@ -179,15 +179,30 @@ func TestCookieSetThroughTheOuterWriterIsPrivateEvenIfPublic(t *testing.T) {
 	}
 }
 
+func TestUnmatchedWritePurgesNothing(t *testing.T) {
+	pod := start(t, rig.Config{}, func(r *gin.Engine, cached gin.HandlerFunc) {
+		r.Use(cached).GET("/", func(c *gin.Context) { c.String(200, "page") })
+	}).Pods[0]
+	pod.Get("/")
+	rig.Equal(t, "the POST's status", pod.Do("POST", "/", "").Status, 404)
+	pod.Get("/").Because("memory")
+}
+
 func TestStreamEndsWhenItsClientLeaves(t *testing.T) {
 	ended := make(chan bool, 1)
-	pod := start(t, rig.Config{}, func(r *gin.Engine, cached gin.HandlerFunc) {
+	fleet := start(t, rig.Config{Pods: 2}, func(r *gin.Engine, cached gin.HandlerFunc) {
 		r.GET("/", cached, func(c *gin.Context) {
 			ended <- c.Stream(func(io.Writer) bool { c.SSEvent("tick", 1); return true })
 		})
-	}).Pods[0]
-	response, err := rig.Open(t.Context(), pod.URL())
-	rig.Must(t, err)
-	rig.Must(t, response.Body.Close())
-	rig.Equal(t, "the client left", rig.Receive(t, "the stream's end", ended), true)
+	})
+	around := fleet.Pods[1]
+	around.Handler = around.Cache.Handler(fleet.Policy)(fleet.Bare().Handler)
+	for _, pod := range fleet.Pods {
+		for _, accept := range []string{"*/*", "text/event-stream"} {
+			response, err := rig.Open(t.Context(), pod.URL(), "Accept", accept)
+			rig.Must(t, err)
+			rig.Must(t, response.Body.Close())
+			rig.Equal(t, "the client left", rig.Receive(t, "the stream's end", ended), true)
+		}
+	}
 }

@@ -2,7 +2,6 @@ package gincache
 
 import (
 	"bufio"
-	"context"
 	"io"
 	"net"
 	"net/http"
@@ -19,7 +18,6 @@ const (
 // recorded until the first write.
 type writer struct {
 	http.ResponseWriter
-	request      *http.Request
 	status, size int
 	sent         bool
 }
@@ -90,9 +88,7 @@ func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	return conn, buffer, err
 }
 
-// CloseNotify follows the run's context: a shared run outlasts its own client.
+// CloseNotify is safe, because all of the cache's writers have it.
 func (w *writer) CloseNotify() <-chan bool {
-	gone := make(chan bool, 1)
-	context.AfterFunc(w.request.Context(), func() { gone <- true })
-	return gone
+	return w.ResponseWriter.(interface{ CloseNotify() <-chan bool }).CloseNotify()
 }

@@ -2,6 +2,7 @@ package compat
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/alexedwards/scs/v2"
 	"github.com/gin-contrib/sessions"
 	"github.com/gin-contrib/sessions/cookie"
 	"github.com/gin-gonic/gin"
@@ -17,6 +19,7 @@ import (
 	"github.com/gorilla/mux"
 	"github.com/julienschmidt/httprouter"
 	"github.com/labstack/echo/v4"
+	echomiddleware "github.com/labstack/echo/v4/middleware"
 
 	"github.com/corral/corral/adapters/gincache"
 	"github.com/corral/corral/internal/rig"
@@ -101,6 +104,11 @@ var routers = map[string]struct {
 		router.GET("/users/:id", s.page.gin)
 		return s.cached(router)
 	}},
+	"behind scs": {false, func(s setUp) http.Handler {
+		router := chi.NewRouter()
+		router.With(scs.New().LoadAndSave, s.cached).Get("/users/{id}", s.page.from(chiID))
+		return router
+	}},
 	"gin behind sessions": {false, func(s setUp) http.Handler {
 		router := gin.New()
 		router.Use(sessions.Sessions("login", cookie.NewStore([]byte("test"))))
@@ -173,4 +181,31 @@ func TestManyRefreshesNeverCrossRequests(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestErrorsThatRoutersRenderAreNotStored(t *testing.T) {
+	fleet := startRouter(t, func(s setUp) http.Handler {
+		s.policy.StaleWhileRevalidate, s.policy.StaleIfError = 0, time.Hour
+		cached, router := s.cache.Handler(s.policy), echo.New()
+		router.Logger.SetOutput(io.Discard)
+		router.GET("/echo", func(c echo.Context) error {
+			switch middleware.Tag(c.Response(), "t"); c.Request().Header.Get("Fail") {
+			case "error":
+				return echo.NewHTTPError(http.StatusForbidden, "no")
+			case "panic":
+				panic("boom")
+			}
+			return c.String(200, "fine")
+		}, echomiddleware.Recover(), echo.WrapMiddleware(cached))
+		router.GET("/chi", echo.WrapHandler(chimiddleware.Timeout(100*time.Millisecond)(cached(
+			http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })))))
+		return router
+	}, nil)
+	pod := fleet.Pods[0]
+	pod.Get("/chi").Want(504, "")
+	pod.Get("/echo", "Fail", "panic").Want(500, `{"message":"Internal Server Error"}`+"\n")
+	pod.Get("/echo", "Fail", "error").Want(403, `{"message":"no"}`+"\n")
+	pod.Get("/echo").OK("fine")
+	rig.Must(t, pod.Expire(t.Context(), "t"))
+	pod.Get("/echo", "Fail", "error").OK("fine").Because("stale-if-error")
 }

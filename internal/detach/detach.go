@@ -19,7 +19,7 @@ var (
 )
 
 // Context returns ctx without its cancellation and with copies of the routers'
-// pooled values. It fails if a value in ctx could reach a response writer.
+// pooled values. It fails if a value in ctx is bound to the request's response.
 func Context(ctx context.Context) (context.Context, bool) {
 	detached := context.WithoutCancel(ctx)
 	seen := map[any]bool{}
@@ -37,7 +37,7 @@ func Context(ctx context.Context) (context.Context, bool) {
 			continue
 		}
 		seen[key] = true
-		if HoldsWriter(value) {
+		if Bound(value) {
 			return nil, false
 		}
 		if pooled(reflect.TypeOf(value)) {
@@ -106,8 +106,16 @@ func CopyField[T any](to, from *T, name string) {
 	expose(reflect.ValueOf(to).Elem().FieldByName(name)).Set(expose(reflect.ValueOf(from).Elem().FieldByName(name)))
 }
 
-// HoldsWriter reports whether a value of v's type could lead to a response writer.
-func HoldsWriter(v any) bool { return v != nil && holdsWriter(reflect.TypeOf(v)) }
+// Bound reports whether a value of v's type ties a handler to its own response:
+// it could lead to the response writer, or it is a session whose cookie is set there.
+func Bound(v any) bool {
+	if v == nil {
+		return false
+	}
+	t := reflect.TypeOf(v)
+	library, _, _ := strings.Cut(strings.TrimPrefix(t.String(), "*"), ".")
+	return holdsWriter(t) || library == "scs" || library == "sessions"
+}
 
 var verdicts sync.Map // reflect.Type → bool
 

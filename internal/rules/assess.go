@@ -58,7 +58,7 @@ func Assess(r Response, d *Defaults) Verdict {
 	stated := control.SMaxAge.Set || control.MaxAge.Set || len(expires) > 0
 	v := Verdict{Public: control.Public || control.SMaxAge.Set, NoTransform: control.NoTransform}
 	var variesOnAll bool
-	v.Vary, variesOnAll = varyOf(r.Header)
+	v.Vary, variesOnAll = VaryOf(r.Header)
 	if v.Private = privacy(r, &control, stated, variesOnAll); v.Private != reason.None {
 		return v
 	}

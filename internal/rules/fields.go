@@ -6,6 +6,7 @@ import (
 	"iter"
 	"net/http"
 	"net/textproto"
+	"slices"
 	"strings"
 
 	"github.com/dunglas/httpsfv"
@@ -55,6 +56,31 @@ func First(h http.Header, name string) string {
 		return lines[0]
 	}
 	return ""
+}
+
+// Misspelt reports whether name is a response field that caching depends on, in
+// a spelling under which a look-up would miss it.
+func Misspelt(name string) bool {
+	canonical := textproto.CanonicalMIMEHeaderKey(name)
+	if canonical == name {
+		return false
+	}
+	switch canonical {
+	case "Age", "Connection", "Date", "Etag", "Expires", "Last-Modified", "Location", "Set-Cookie", "Trailer", "Vary":
+		return true
+	}
+	return strings.HasPrefix(canonical, "Cache-") || strings.HasPrefix(canonical, "Content-") || strings.HasSuffix(canonical, "-Control")
+}
+
+// Canonicalize respells the misspelt fields of h, and leaves the others alone.
+func Canonicalize(h http.Header) {
+	for name, values := range h {
+		if Misspelt(name) {
+			canonical := textproto.CanonicalMIMEHeaderKey(name)
+			h[canonical] = slices.Concat(h[canonical], values)
+			delete(h, name)
+		}
+	}
 }
 
 // HopByHop reports whether a field of h belongs to one connection and so is

@@ -8,9 +8,9 @@ import (
 	"strings"
 )
 
-// varyOf returns the sorted, canonical names of the request fields that select
+// VaryOf returns the sorted, canonical names of the request fields that select
 // a response, and whether it says "Vary: *".
-func varyOf(h http.Header) (names []string, all bool) {
+func VaryOf(h http.Header) (names []string, all bool) {
 	for name := range Members(h["Vary"]) {
 		if name == "*" {
 			return nil, true
