@@ -179,3 +179,35 @@ func TestResponseControllerReachesTheConnection(t *testing.T) {
 		rig.Fetch(t, url, "Connection", "upgrade", "Upgrade", "chat").OK("raw 3 <nil>")
 	})
 }
+
+func TestOverHTTP2(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		fleet := f.Start(t, rig.Config{Outer: recovery, Handler: tagged(func(w http.ResponseWriter, r *http.Request, run int) {
+			rig.Numbered(w, r, run)
+			if r.URL.Path == "/panic" {
+				w.(http.Flusher).Flush()
+				panic("boom")
+			}
+		})})
+		server := httptest.NewUnstartedServer(fleet.Pods[0].Handler)
+		server.EnableHTTP2 = true
+		server.StartTLS()
+		defer server.Close()
+		get := func(path string) string {
+			response, err := server.Client().Get(server.URL + path)
+			if err != nil {
+				return "broken"
+			}
+			defer response.Body.Close()
+			body, err := io.ReadAll(response.Body)
+			if err != nil {
+				return "broken"
+			}
+			return fmt.Sprint(response.Proto, " ", string(body))
+		}
+		for _, path := range []string{"/", "/"} {
+			rig.Equal(t, path, get(path), "HTTP/2.0 run 1")
+		}
+		rig.Equal(t, "a panic after a flush", get("/panic"), "broken")
+	})
+}

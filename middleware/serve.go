@@ -153,7 +153,7 @@ func (x *exchange) bypass(why reason.Code) {
 func (x *exchange) answerFromGet() bool {
 	x.setMethod(http.MethodHead)
 	own := x.cache.memory.Get(x.key)
-	skipRedis := own != nil && x.now < own.StaleAt()
+	skipRedis := own != nil && !own.Gone(x.now)
 	x.setMethod(http.MethodGet)
 	for {
 		found := x.weigh(x.cache.memory.Get(x.key), reason.Memory)

@@ -32,6 +32,7 @@ const (
 	textbook   = "textbook"
 	bare       = "bare handler"
 	bareGin    = "bare handler on gin"
+	floor      = "the least for the same response, on gin"
 	bareGet    = "bare GET"
 )
 
@@ -108,12 +109,28 @@ func (b *bench) instance(name string, s setting, h http.Handler) *instance {
 	case textbook:
 		client := b.client()
 		in.Handler = &textbookCache{rdb: client, locks: redsync.New(goredis.NewPool(client)), prefix: s.options.Namespace, ttl: s.policy.TTL, next: h}
+	case floor:
+		in.Handler = onGin(leastHit(h))
 	case bareGin:
 		in.Handler = onGin()
 	default:
 		in.Handler = h
 	}
 	return in
+}
+
+// leastHit does what no cache could skip to give corral's answer: it reads the
+// clock and sets five headers. It has no key, no look-up and no check.
+func leastHit(h http.Handler) gin.HandlerFunc {
+	recorder, began, value := httptest.NewRecorder(), time.Now(), []string{"0"}
+	h.ServeHTTP(recorder, template)
+	return func(c *gin.Context) {
+		if header := c.Writer.Header(); time.Since(began) > 0 {
+			header["Content-Type"], header["Content-Length"], header["Etag"], header["Age"], header["Cache-Status"] = value, value, value, value, value
+		}
+		_, _ = c.Writer.Write(recorder.Body.Bytes())
+		c.Abort()
+	}
 }
 
 // textbookCache is stampede protection as it is usually taught: GET; on a miss

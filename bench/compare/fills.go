@@ -82,6 +82,7 @@ const (
 	zipfKeys     = 100_000
 	zipfRequests = 400_000
 	zipfWorkers  = 256
+	zipfPace     = 20_000 // requests a second
 	withoutStale = "corral without StaleWhileRevalidate"
 )
 
@@ -104,7 +105,8 @@ func spread(n int, op func(c *client, random *rand.Rand, i int)) {
 	all.Wait()
 }
 
-// zipfTrial's figures are requests a second, the 99th percentile in milliseconds, and handler runs.
+// zipfTrial's figures are requests a second, the 99th percentile in milliseconds,
+// handler runs, and then the 99th percentile at a rate that all can serve.
 func (b *bench) zipfTrial(label, name string, p middleware.Policy) trial {
 	return trial{label, func() []float64 {
 		defer b.tidy()
@@ -120,32 +122,38 @@ func (b *bench) zipfTrial(label, name string, p middleware.Policy) trial {
 		delay.Store(int64(20 * time.Millisecond))
 		runs.Store(0)
 
-		popularity, keys := rand.NewZipf(rand.New(rand.NewPCG(2027, 0)), 1.1, 1, zipfKeys-1), make([]int, zipfRequests)
+		popularity, keys := rand.NewZipf(rand.New(rand.NewPCG(2027, 0)), 1.1, 1, zipfKeys-1), make([]int, zipfRequests+3*zipfPace)
 		for i := range keys {
 			keys[i] = int(popularity.Uint64())
 		}
-		latencies, began := make([]float64, zipfRequests), time.Now()
-		spread(zipfRequests, func(c *client, random *rand.Rand, i int) {
-			start := time.Now()
-			c.get(fleet[random.IntN(8)], item(keys[i]), zipfBody(keys[i]))
-			latencies[i] = time.Since(start).Seconds() * 1000
-		})
-		took := time.Since(began)
+		send := func(keys []int, spacing time.Duration) (rate, p99 float64) {
+			latencies, began := make([]float64, len(keys)), time.Now()
+			spread(len(keys), func(c *client, random *rand.Rand, i int) {
+				time.Sleep(time.Duration(i)*spacing - time.Since(began))
+				start := time.Now()
+				c.get(fleet[random.IntN(8)], item(keys[i]), zipfBody(keys[i]))
+				latencies[i] = time.Since(start).Seconds() * 1000
+			})
+			return float64(len(keys)) / time.Since(began).Seconds(), quantile(latencies, 0.99)
+		}
+		rate, p99 := send(keys[:zipfRequests], 0)
 		time.Sleep(200 * time.Millisecond) // lets the refreshes that were started count
-		return []float64{zipfRequests / took.Seconds(), quantile(latencies, 0.99), float64(runs.Load())}
+		ran := runs.Load()
+		_, pacedP99 := send(keys[zipfRequests:], time.Second/zipfPace)
+		return []float64{rate, p99, float64(ran), pacedP99}
 	}}
 }
 
 func zipf(b *bench) {
 	plain := middleware.Policy{TTL: 3 * time.Second}
 	stale := middleware.Policy{TTL: plain.TTL, StaleWhileRevalidate: time.Minute}
-	f := interleave(min(*rounds, 3), b.zipfTrial(corralHTTP, corralHTTP, stale), b.zipfTrial(corralGin, corralGin, stale),
+	f := interleave(min(*rounds, 5), b.zipfTrial(corralHTTP, corralHTTP, stale), b.zipfTrial(corralGin, corralGin, stale),
 		b.zipfTrial(withoutStale, corralHTTP, plain), b.zipfTrial(textbook, textbook, plain))
-	b.table("Zipf traffic", "", "requests a second", "p99, ms", "handler runs")
+	b.table("Zipf traffic", "", "requests a second", "p99, ms", "handler runs", "p99 at 20,000 a second, ms")
 	for _, name := range []string{corralHTTP, corralGin, withoutStale, textbook} {
-		b.row(name, number(f.of(name, 0)), number(f.of(name, 1)), number(f.of(name, 2)))
+		b.row(name, number(f.of(name, 0)), number(f.of(name, 1)), number(f.of(name, 2)), number(f.of(name, 3)))
 	}
 	b.target(target{"Zipf: throughput", textbook, min(f.of(corralHTTP, 0), f.of(corralGin, 0)) / f.of(textbook, 0), 2, "Zipf traffic (textbook)"})
-	b.target(target{"Zipf: p99", textbook, f.of(textbook, 1) / f.slower(1), 2, ""})
+	b.target(target{"Zipf: p99, each at its own full rate", textbook, f.of(textbook, 1) / f.slower(1), 2, ""})
 	b.target(target{"Zipf: handler runs", textbook, f.of(textbook, 2) / f.slower(2), 1, ""})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"runtime"
 	"strconv"
 	"time"
 
@@ -12,25 +13,24 @@ import (
 
 const slice = 300 * time.Millisecond
 
-// hitting is a trial of one request, over and over, after a first that fills.
-func hitting(name string, d time.Duration, h http.Handler, r *http.Request, want []byte) trial {
-	newClient().get(h, r, want)
-	return timed(name, d, 1, func(c *client, _ int) { c.get(h, r, want) })
-}
-
 func memoryHit(b *bench) {
-	body, names := document(1<<10), []string{corralHTTP, corralGin, peerMemory, bare, bareGin}
+	body, names := document(1<<10), []string{corralHTTP, corralGin, peerMemory, floor, bare, bareGin}
 	var results []figures
-	for _, header := range [][]string{nil, browser} {
+	for _, c := range []struct {
+		header  []string
+		workers int
+	}{{nil, 1}, {browser, 1}, {nil, runtime.NumCPU()}} {
 		var trials []trial
 		for _, name := range names {
-			trials = append(trials, hitting(name, slice, b.one(name, setting{policy: longLived}, serving(body)), request("/items/1", header...), body))
+			h, r := b.one(name, setting{policy: longLived}, serving(body)), request("/items/1", c.header...)
+			newClient().get(h, r, body)
+			trials = append(trials, timed(name, slice, c.workers, func(c *client, _ int) { c.get(h, r, body) }))
 		}
 		results = append(results, interleave(2**rounds+1, trials...))
 	}
-	b.table("Memory hit, in process, 1 KiB", "", "ns", "allocations", "ns with a browser's 13 headers")
+	b.table("Memory hit, in process, 1 KiB", "", "ns", "allocations", "ns with a browser's 13 headers", "ns on all cores at once")
 	for _, name := range names {
-		b.row(name, number(results[0].of(name, 0)), fmt.Sprintf("%.0f", results[0].of(name, 1)), number(results[1].of(name, 0)))
+		b.row(name, number(results[0].of(name, 0)), fmt.Sprintf("%.0f", results[0].of(name, 1)), number(results[1].of(name, 0)), number(results[2].of(name, 0)))
 	}
 	b.target(target{"Memory hit on gin", peerMemory, results[0].of(peerMemory, 0) / results[0].of(corralGin, 0), 1.5, "Memory hit on gin (gin-cache in memory)"})
 }

@@ -80,7 +80,7 @@ func interleave(rounds int, trials ...trial) figures {
 		}
 		fmt.Fprint(os.Stderr, ".")
 	}
-	fmt.Fprint(os.Stderr, "\r\033[K")
+	fmt.Fprintln(os.Stderr)
 	medians := figures{}
 	for name, runs := range samples {
 		for i := range runs[0] {
