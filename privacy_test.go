@@ -348,6 +348,7 @@ func TestKeyIgnoreHostSkipAndEmptyPartition(t *testing.T) {
 		pod.Get("/a?page=2", "Team", "red").OK("run 3")
 		pod.Get("/a?page=1&live", "Team", "red").OK("run 4").Because("skip")
 		pod.Get("/a?page=1").OK("run 5").Because("no-partition")
+		pod.Get("/a?page=1", "Team", "blue").OK("run 6")
 	})
 }
 

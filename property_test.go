@@ -39,6 +39,9 @@ func (b behaviour) serve(w http.ResponseWriter, r *http.Request, _ int) {
 	if b.Control != "Public" && b.Control != "s-maxage=9" {
 		identity += r.Header.Get("Authorization") + r.Header.Get("Cookie")
 	}
+	if b.Cookie || b.Control == "private" || b.Control == "no-store" || b.Vary == "*" {
+		identity += r.Header.Get("Nonce")
+	}
 	for name, value := range map[string]string{"Cache-Control": b.Control, "Vary": b.Vary} {
 		if value != "" {
 			h.Set(name, value)
@@ -55,7 +58,7 @@ func (b behaviour) serve(w http.ResponseWriter, r *http.Request, _ int) {
 	for _, n := range b.Chunks {
 		chunks = append(chunks, strings.Repeat(identity, n))
 	}
-	if b.Validators && b.Status == 200 {
+	if b.Validators {
 		h.Set("Etag", `"v1"`)
 		http.ServeContent(w, r, "a.txt", modified, strings.NewReader(strings.Join(chunks, "")+"the end"))
 		return
@@ -81,7 +84,7 @@ func drawRequest(t *rapid.T, b behaviour) (method, target string, header []strin
 		{"Theme", "dark"}, {"Accept-Encoding", "gzip"}, {"Accept-Encoding", "zstd"}, {"Host", "other.example"}, {"Cache-Control", "no-cache"},
 	}
 	if b.Validators { // a cache may answer these where a handler would ignore them
-		choices = append(choices, []string{"If-None-Match", `"v1"`}, []string{"If-None-Match", `"v0"`},
+		choices = slices.Insert(choices, 0, []string{"If-None-Match", `"v1"`}, []string{"If-None-Match", `"v0"`},
 			[]string{"Range", "bytes=1-3"}, []string{"Range", "bytes=-2"}, []string{"If-Range", `"v0"`})
 	}
 	header = slices.Concat(rapid.SliceOfNDistinct(rapid.SampledFrom(choices), 0, 3, func(pair []string) string { return pair[0] }).Draw(t, "header")...)
@@ -128,8 +131,9 @@ func TestAnswersAgreeWithAndWithoutTheCache(t *testing.T) {
 			}})
 			defer fleet.Stop()
 			bare := fleet.Bare()
-			for range 30 {
+			for i := range 30 {
 				method, target, header := drawRequest(rt, b)
+				header = append(header, "Nonce", fmt.Sprint(i))
 				got := fleet.Pods[rapid.IntRange(0, 1).Draw(rt, "pod")].Do(method, target, "", header...)
 				want := bare.Do(method, target, "", header...)
 				if got.Header.Get("Content-Encoding") != "" && slices.Contains(header, `"v1"`) {
