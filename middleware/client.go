@@ -67,9 +67,11 @@ func (w *clientWriter) WriteHeader(status int) {
 		return
 	}
 	if w.status == 0 {
-		if status == http.StatusOK && w.conditions != nil && rules.ValidatorsOf(w.Header()).NotModified(w.conditions) {
+		selected := status == http.StatusOK || status == http.StatusPartialContent || status == http.StatusRequestedRangeNotSatisfiable
+		if selected && w.conditions != nil && rules.ValidatorsOf(w.Header()).NotModified(w.conditions) {
 			status, w.muted = http.StatusNotModified, true
 			delete(w.Header(), "Content-Length")
+			delete(w.Header(), "Content-Range")
 		}
 		w.status = status
 		w.finish()

@@ -31,7 +31,7 @@ type recorder struct {
 	body                []byte
 	tags                []string
 
-	passing, overflowed bool
+	written, passing, overflowed bool
 	// sealedBody is set once a stored body has taken the place of a 304's.
 	sealedBody bool
 	// ended is set after the handler. Some routers go on to write through its writer.
@@ -117,7 +117,7 @@ func (r *recorder) Write(p []byte) (int, error) {
 			declared, _ := rules.ContentLength(r.head)
 			r.body = slices.Grow(r.body, max(len(p), len(r.body), int(min(declared, r.limit))-len(r.body)))
 		}
-		r.body = append(r.body, p...)
+		r.body, r.written = append(r.body, p...), true
 		return len(p), nil
 	}
 	return r.out.Write(p)
@@ -182,7 +182,7 @@ func (r *recorder) release() {
 	}
 	r.passing = true
 	sent := r.pump.drain()
-	if r.sendHead(); len(r.body) > sent {
+	if r.sendHead(); r.written { // even an empty write commits the head
 		_, _ = r.out.Write(r.body[sent:]) // the handler's next write meets the same error
 	}
 	r.body = nil
