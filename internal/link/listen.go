@@ -59,10 +59,13 @@ func (l *Link) Tell(instance string, topic Topic, message string) {
 // Subscribed is closed once the first attempt to subscribe has ended, well or not.
 func (l *Link) Subscribed() <-chan struct{} { return l.subscribed }
 
-// Listen keeps a subscription until the returned function or Close is called.
+// Listen keeps a subscription until Close or until stop is called. Once that has
+// returned, a working Redis no longer counts this instance among the receivers.
 func (l *Link) Listen() (stop func()) {
 	ctx, cancel := context.WithCancel(l.ctx)
+	ended := make(chan struct{})
 	l.spawn(func() {
+		defer close(ended)
 		for ctx.Err() == nil {
 			if err := l.receive(ctx); refused(err) {
 				l.failed(err)
@@ -74,30 +77,45 @@ func (l *Link) Listen() (stop func()) {
 			}
 		}
 	})
-	return cancel
+	return func() {
+		if cancel(); l.Healthy() {
+			select {
+			case <-ended:
+			case <-time.After(min(l.Timeout, silence)):
+			}
+		}
+	}
 }
 
 // receive handles the messages of one connection, until it fails.
 func (l *Link) receive(ctx context.Context) error {
 	subscription := l.rdb.Subscribe(ctx)
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	open, closeIt := context.WithCancel(l.ctx)
+	defer closeIt()
 	l.spawn(func() {
-		<-ctx.Done()
+		select {
+		case <-ctx.Done():
+			_ = subscription.Unsubscribe(open) // its reply ends the loop below
+		case <-open.Done():
+		}
+		<-open.Done()
 		_ = subscription.Close() // also interrupts a read
 	})
 	if err := subscription.Subscribe(ctx, l.Everyone(), l.Channel(l.ID)); err != nil {
 		return err
 	}
 	for pinged := false; ; {
-		received, err := subscription.ReceiveTimeout(ctx, max(silence, l.Timeout))
+		received, err := subscription.ReceiveTimeout(open, max(silence, l.Timeout))
 		if errors.Is(err, os.ErrDeadlineExceeded) && !pinged {
-			pinged, err = true, subscription.Ping(ctx)
+			pinged, err = true, subscription.Ping(open)
 		} else {
 			pinged = false
 		}
 		if err != nil {
 			return err
+		}
+		if m, ok := received.(*redis.Subscription); ok && m.Count == 0 {
+			return nil
 		}
 		l.dispatch(received)
 	}
