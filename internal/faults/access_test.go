@@ -10,7 +10,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -21,13 +20,18 @@ import (
 	"github.com/corral/corral/middleware"
 )
 
-// TestTLSWithTheManualsACLUser runs every kind of command as the user that docs/failures.md describes.
-func TestTLSWithTheManualsACLUser(t *testing.T) {
-	t.Parallel()
+// fromManual returns the ACL rules that follow some words in docs/failures.md, on one line.
+func fromManual(t *testing.T, words string) string {
 	manual, err := os.ReadFile("../../docs/failures.md")
 	rig.Must(t, err)
-	user := strings.Join(strings.Fields(strings.ReplaceAll(string(regexp.MustCompile("ACL SETUSER ([^`]*)").FindSubmatch(manual)[1]), "\\", "")), " ")
+	_, rest, _ := strings.Cut(string(manual), words)
+	rules, _, _ := strings.Cut(rest, "`")
+	return strings.Join(strings.Fields(rules), " ")
+}
 
+func TestTLSWithTheManualsACLUser(t *testing.T) {
+	t.Parallel()
+	user := fromManual(t, "ACL SETUSER")
 	issuer := httptest.NewTLSServer(http.NotFoundHandler()) // only for its certificate, which names 127.0.0.1
 	issuer.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(issuer.TLS.Certificates[0].PrivateKey)

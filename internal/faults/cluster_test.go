@@ -33,9 +33,10 @@ type cluster struct {
 
 func startCluster(t *testing.T) *cluster {
 	var nodes [4]node
+	user := strings.ReplaceAll(fromManual(t, "ACL SETUSER"), "corral:", "") + " " + fromManual(t, "A Cluster client also needs `") // for any namespace
 	for i := range nodes {
 		server := rig.OwnRedis(t, quickSync+"cluster-enabled yes\ncluster-port FREE_PORT\ncluster-node-timeout 3000\n"+
-			"cluster-require-full-coverage no\ncluster-replica-validity-factor 0\ncluster-allow-replica-migration no")
+			"cluster-require-full-coverage no\ncluster-replica-validity-factor 0\ncluster-allow-replica-migration no\nuser "+user)
 		client := admin(t, server)
 		nodes[i] = node{server, client, client.ClusterMyID(t.Context()).Val()}
 		do(t, client, "cluster", "set-config-epoch", i+1)
@@ -65,7 +66,7 @@ func startCluster(t *testing.T) *cluster {
 }
 
 func (c *cluster) connect() redis.UniversalClient {
-	return redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{c.home.Addr, c.others[0].Addr, c.others[1].Addr}})
+	return redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{c.home.Addr, c.others[0].Addr, c.others[1].Addr}, Username: "corral", Password: "PASSWORD"})
 }
 
 func TestClusterFillsPurgesAndConfinesASickShard(t *testing.T) {
