@@ -96,8 +96,8 @@ func (r *report) chart() string {
 			continue
 		}
 		width := math.Log2(t.ratio) * doubling
-		fmt.Fprintf(&bars, `<text x="%d" y="%d" text-anchor="end">%s</text><rect x="%.0f" y="%d" width="%.0f" height="18" rx="2" fill="#2f6fde"/><text x="%.0f" y="%[2]d">%s×</text>`+"\n",
-			left-10, y+14, html.EscapeString(t.charted), left+min(width, 0), y, math.Abs(width), left+max(width, 0)+6, fmt.Sprintf("%.1f", t.ratio))
+		fmt.Fprintf(&bars, `<text x="%d" y="%d" text-anchor="end">%s</text><rect x="%.0f" y="%d" width="%.0f" height="18" rx="2" fill="#2f6fde"/><text x="%.0f" y="%[2]d">%.1[8]f×</text>`+"\n",
+			left-10, y+14, html.EscapeString(t.charted), left+min(width, 0), y, math.Abs(width), left+max(width, 0)+6, t.ratio)
 		y += step
 	}
 	var grid strings.Builder
@@ -105,7 +105,7 @@ func (r *report) chart() string {
 		fmt.Fprintf(&grid, `<path d="M%d %dV%d" stroke="#d8dde3"/><text x="%[1]d" y="%[4]d" text-anchor="middle" fill="#667" font-size="11">%d×</text>`+"\n", left+i*doubling, top-6, y-4, y+10, 1<<i)
 	}
 	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 800 %d" font-family="sans-serif" font-size="13" fill="#1c2330">
-<rect width="100%%" height="100%%" fill="#fff"/><text x="16" y="24" font-weight="bold">corral's speed over the best Go peer, in one run (doubling scale)</text>
+<rect width="100%%" height="100%%" fill="#fff"/><text x="16" y="24" font-weight="bold">corral's speed over the named peer, in one run (doubling scale)</text>
 %s%s</svg>
 `, y+22, grid.String(), bars.String())
 }
