@@ -122,5 +122,20 @@ func (l *Link) answers(ctx context.Context, key string) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, l.Timeout)
 	defer cancel()
-	return l.rdb.Exists(ctx, key).Err() == nil && ctx.Err() == nil
+	return l.accepts(ctx) && l.rdb.Exists(ctx, key).Err() == nil && ctx.Err() == nil
+}
+
+// accepts reports whether a single server takes connections. It dials past the
+// client's pool, which would log every failure for as long as an outage lasts.
+func (l *Link) accepts(ctx context.Context) bool {
+	client, single := l.rdb.(*redis.Client)
+	if !single {
+		return true
+	}
+	o := client.Options()
+	conn, err := o.Dialer(ctx, o.Network, o.Addr)
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err == nil
 }

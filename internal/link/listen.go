@@ -71,10 +71,7 @@ func (l *Link) Listen() (stop func()) {
 				l.failed(err)
 			}
 			l.attempted.Do(func() { close(l.subscribed) })
-			select {
-			case <-ctx.Done():
-			case <-time.After(resubscribeDelay):
-			}
+			l.awaitServer(ctx)
 		}
 	})
 	return func() {
@@ -84,6 +81,20 @@ func (l *Link) Listen() (stop func()) {
 			case <-time.After(min(l.Timeout, silence)):
 			}
 		}
+	}
+}
+
+// awaitServer pauses until it is worth subscribing again, or ctx ends.
+func (l *Link) awaitServer(ctx context.Context) {
+	for accepts := false; !accepts; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(resubscribeDelay):
+		}
+		bounded, cancel := context.WithTimeout(ctx, max(silence, l.Timeout))
+		accepts = l.accepts(bounded)
+		cancel()
 	}
 }
 
