@@ -51,7 +51,7 @@ type Cache struct {
 	store  *store.Store // nil without Redis
 
 	reads, flights singleflight.Group
-	leaders        leaders
+	passengers     passengers
 	refreshes      refreshes
 	stats          statistics
 	shapes         sync.Map // the routes that Inspect tries, by how they make keys

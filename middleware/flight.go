@@ -68,11 +68,11 @@ func (f *flight) land(l landing) {
 	}
 }
 
-// leaders counts the flights under way, by a hash of their keys. singleflight
+// passengers counts the requests in flights, by a hash of their keys. singleflight
 // does not tell, and a wrong yes only makes a request join one before it reads.
-type leaders [1 << 12]atomic.Int32
+type passengers [1 << 12]atomic.Int32
 
-func (l *leaders) of(key []byte) *atomic.Int32 { return &l[xxh3.Hash(key)%uint64(len(l))] }
+func (p *passengers) of(key []byte) *atomic.Int32 { return &p[xxh3.Hash(key)%uint64(len(p))] }
 
 // turn is the right to run the handler, and what must be given back after it.
 type turn struct {
@@ -84,8 +84,8 @@ type turn struct {
 // collapse finds what memory lacked, once for all of a key's requests here.
 func (x *exchange) collapse() finding {
 	// A flight that is under way has read Redis already, and will again.
-	leaders := x.cache.leaders.of(x.key)
-	hasRead := x.traits.has(apart) || leaders.Load() == 0
+	aboard := x.cache.passengers.of(x.key)
+	hasRead := x.traits.has(apart) || aboard.Load() == 0
 	if hasRead {
 		if found := x.read(); found.use != useNothing {
 			return found
@@ -97,12 +97,12 @@ func (x *exchange) collapse() finding {
 	if x.now-x.arrived > 3*x.route.policy.FillTimeout+x.cache.options.LockTTL {
 		return x.giveUp(reason.Timeout) // two failed runs would have ended by now
 	}
+	aboard.Add(1)
+	defer aboard.Add(-1)
 	f := &flight{group: &x.cache.flights, key: string(x.key), signal: make(chan *landing)}
 	l, leads := f.join(x.r.Context().Done(), &x.cache.stats.waiting)
 	switch {
 	case leads:
-		leaders.Add(1)
-		defer leaders.Add(-1)
 		return x.lead(f, hasRead)
 	case l == nil:
 		return x.leave()
