@@ -168,7 +168,8 @@ func (x *exchange) contend(ctx context.Context) (finding, *turn) {
 		}
 		var err error
 		t.lease, err = x.cache.store.TryLock(key)
-		switch held := errors.Is(err, locks.ErrHeld); {
+		held := errors.Is(err, locks.ErrHeld)
+		switch {
 		case held && x.renewing != nil && !x.background:
 			x.giveBack(t)
 			return finding{use: answered}, nil
@@ -188,7 +189,7 @@ func (x *exchange) contend(ctx context.Context) (finding, *turn) {
 			x.giveBack(t)
 			return found, nil
 		}
-		if !errors.Is(err, locks.ErrHeld) {
+		if !held {
 			return finding{}, t
 		}
 	}

@@ -61,9 +61,8 @@ func (r *run) renew() []byte {
 }
 
 func (r *run) assess(status int, head http.Header) {
-	r.headAt = r.x.cache.clock.Now()
 	r.verdict = rules.Assess(rules.Response{
-		Status: status, Header: head, Received: clock.Wall(), Delay: r.headAt - r.began, Luck: rand.Float64(),
+		Status: status, Header: head, Received: clock.Wall(), Delay: r.x.cache.clock.Now() - r.began, Luck: rand.Float64(),
 	}, &r.x.route.defaults)
 }
 

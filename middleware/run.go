@@ -42,7 +42,6 @@ type run struct {
 	validating  *memory.Item
 	revalidated bool
 	verdict     rules.Verdict
-	headAt      clock.Instant
 	// failing is set by a status that makes the run a failure.
 	failing bool
 	// hasStandIn is set if the client can do without the run's failure.
