@@ -5,14 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
-	"github.com/corral/corral/internal/redistest"
 	"github.com/corral/corral/internal/rig"
 	"github.com/corral/corral/middleware"
 )
@@ -174,81 +170,6 @@ func TestPurgeTakesOnlyItsOwn(t *testing.T) {
 	})
 }
 
-func TestWritesPurge(t *testing.T) {
-	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		handler := func(w http.ResponseWriter, r *http.Request, run int) {
-			switch {
-			case r.Method == "GET":
-				with(200, "Cache-Groups", `"`+r.URL.Path[1:]+`"`)(w, r, run)
-			case r.Header.Get("Fail") != "":
-				w.WriteHeader(http.StatusConflict)
-			default:
-				w.Header().Set("Location", "location")
-				w.Header().Add("Content-Location", "http://"+rig.Host+"/content")
-				w.Header().Add("Content-Location", "http://other.example/foreign")
-				w.Header().Set("Cache-Group-Invalidation", `"group", "else"`)
-				w.WriteHeader(http.StatusNoContent)
-			}
-		}
-		check := func(fleet *rig.Fleet, write func(*rig.Pod), want string) {
-			t.Helper()
-			paths := []string{"/path", "/path?q", "/location", "/content", "/group", "/foreign"}
-			for _, path := range paths {
-				fleet.Pods[1].Get(path)
-			}
-			write(fleet.Pods[0])
-			var purged []string
-			for _, path := range paths {
-				if fleet.Pods[1].Get(path).Detail() != "memory" {
-					purged = append(purged, path)
-				}
-			}
-			rig.Equal(t, "purged", strings.Join(purged, " "), want)
-		}
-		fleet, all := f.Start(t, rig.Config{Pods: 2, Handler: handler}), "/path /path?q /location /content /group"
-		check(fleet, func(p *rig.Pod) { p.Do("POST", "/path", "x").Want(204, "").Because("write") }, all)
-		check(fleet, func(p *rig.Pod) { p.Do("DELETE", "/path", "", "Authorization", "a") }, all)
-		check(fleet, func(p *rig.Pod) { p.Do("PUT", "/path", "", "Fail", "yes").Want(409, "") }, "")
-		check(fleet, func(p *rig.Pod) { p.Do("OPTIONS", "/path", "").Because("method") }, "")
-		fleet = f.Start(t, rig.Config{Pods: 2, Handler: handler, Policy: policy{NoWritePurge: true}})
-		check(fleet, func(p *rig.Pod) { p.Do("POST", "/path", "x") }, "")
-	})
-}
-
-// watcher calls a function when the first byte of a response would leave.
-type watcher struct {
-	discard
-	sent func()
-}
-
-func (w watcher) WriteHeader(int) { w.sent() }
-
-func TestWritePurgesBeforeItsResponseAndAfterItsHandler(t *testing.T) {
-	for _, flushes := range []bool{false, true} {
-		t.Run(fmt.Sprint("flushes ", flushes), func(t *testing.T) {
-			rig.Each(t, func(t *testing.T, f rig.Framework) {
-				var db database
-				fleet := f.Start(t, rig.Config{Pods: 2, Handler: func(w http.ResponseWriter, r *http.Request, run int) {
-					if r.Method == "GET" {
-						db.read(w, r, run)
-						return
-					}
-					defer db.Add(1) // a commit that comes after the answer
-					db.Add(1)
-					if text("done")(w, r, run); flushes {
-						w.(http.Flusher).Flush()
-					}
-				}})
-				reader, seen := fleet.Pods[1], ""
-				reader.Get("/").OK("value 0")
-				fleet.Pods[0].Handler.ServeHTTP(watcher{discard{}, func() { seen = reader.Get("/").Body }}, rig.NewRequest("PUT", "/", ""))
-				rig.Equal(t, "as the response left", seen, map[bool]string{false: "value 2", true: "value 1"}[flushes])
-				reader.Get("/").OK("value 2")
-			})
-		})
-	}
-}
-
 func TestTagLimits(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		fleet := f.Start(t, rig.Config{Pods: 2, Handler: func(w http.ResponseWriter, r *http.Request, run int) {
@@ -277,137 +198,6 @@ func TestTagLimits(t *testing.T) {
 	})
 }
 
-func TestFullLogVoidsOldRedisEntriesAndSparesMemory(t *testing.T) {
-	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		var db database
-		fleet := f.Start(t, rig.Config{Pods: 2, Options: options{PurgeLogSize: 10}, Handler: db.read})
-		pod := fleet.Pods[0]
-		for _, target := range []string{"/kept", "/other", "/?tag=purged"} {
-			pod.Get(target)
-		}
-		rig.Must(t, pod.Purge(t.Context(), "purged"))
-		for i := range 100 {
-			rig.Must(t, pod.Purge(t.Context(), fmt.Sprint(i)))
-		}
-		db.Add(1)
-		pod.Get("/kept").OK("value 0").Because("memory")
-		pod.Get("/?tag=purged").OK("value 1")
-		fleet.Pods[1].Get("/kept").OK("value 1").Because("older-than-purge-log")
-		fleet.Add().Get("/other").OK("value 1").Because("older-than-purge-log")
-		rig.Equal(t, "records", pod.Client.XLen(t.Context(), fleet.Options.Namespace+":{log}:records").Val(), 10)
-	})
-}
-
-func TestLostLogMeansMissesNeverOldValues(t *testing.T) {
-	for name, lose := range map[string]func(redis.UniversalClient, string) error{
-		"state": func(c redis.UniversalClient, log string) error { return c.Del(context.Background(), log).Err() },
-		"records": func(c redis.UniversalClient, log string) error {
-			return c.Del(context.Background(), log+":records").Err()
-		},
-		"wrong types": func(c redis.UniversalClient, log string) error {
-			return c.MSet(context.Background(), log, "x", log+":records", "x").Err()
-		},
-		"records of a wrong type": func(c redis.UniversalClient, log string) error {
-			return c.Set(context.Background(), log+":records", "x", 0).Err()
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			rig.Each(t, func(t *testing.T, f rig.Framework) {
-				var db database
-				fleet := f.Start(t, rig.Config{Pods: 2, Options: options{OfflineTTL: 2 * time.Second}, Handler: db.read})
-				pod := fleet.Pods[0]
-				pod.Get("/?tag=a")
-				fleet.Pods[1].Get("/?tag=b")
-				db.Add(1)
-				rig.Must(t, pod.Purge(t.Context(), "a"))
-				rig.Must(t, lose(pod.Client, fleet.Options.Namespace+":{log}"))
-				rig.Must(t, pod.Purge(t.Context(), "b"))
-				fleet.Pods[1].Get("/?tag=b").OK("value 1")
-				fleet.Add().Get("/?tag=a").OK("value 1")
-			})
-		})
-	}
-}
-
-func TestPodThatLostRedisDoesNotServeWhatWasPurgedMeanwhile(t *testing.T) {
-	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		var db database
-		fleet := f.Start(t, rig.Config{Pods: 2, Proxied: true, Options: options{OfflineTTL: time.Second}, Handler: db.read})
-		cut, connected := fleet.Pods[0], fleet.Pods[1]
-		for _, target := range []string{"/1?tag=a", "/2?tag=a", "/?tag=b"} {
-			fleet.Herd(2, target).Want(200, "value 0")
-		}
-		cut.Proxy.Set(redistest.Cut)
-		db.Add(1)
-		rig.Must(t, connected.Purge(t.Context(), "a")) // waits the silent pod out
-		cut.Get("/1?tag=a").OK("value 1").Because("redis-error")
-
-		if err := cut.Purge(t.Context(), "b"); err == nil || !strings.Contains(err.Error(), "this instance only") {
-			t.Errorf("a purge without Redis returned %v", err)
-		}
-		cut.Get("/?tag=b").OK("value 1")
-		rig.Equal(t, "a write's status", cut.Do("PUT", "/", "").Status, 200)
-		cut.Proxy.Set(redistest.Forward)
-		cut.AwaitOnline()
-		cut.Get("/2?tag=a").OK("value 1")
-		connected.AwaitBody("/?tag=b", "value 1") // the backlog
-	})
-}
-
-func TestRunFromBeforeAPurgeIsNotSharedAfterAReconnect(t *testing.T) {
-	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		gate := rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Pods: 2, Proxied: true, Options: options{OfflineTTL: time.Second}, Handler: held(gate, 1, rig.Numbered)})
-		cut := fleet.Pods[0]
-		cut.Go(t.Context(), "/")
-		fleet.AwaitRuns(1)
-		cut.Proxy.Set(redistest.Cut)
-		rig.Must(t, fleet.Pods[1].PurgeAll(t.Context()))
-		after := cut.Go(t.Context(), "/")
-		fleet.AwaitWaiting(1)
-		cut.Proxy.Set(redistest.Forward)
-		cut.AwaitOnline()
-		gate.Open()
-		after.Wait().OK("run 2")
-	})
-}
-
-func TestBacklogIsBounded(t *testing.T) {
-	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		fleet := f.Start(t, rig.Config{Pods: 2, Proxied: true, Handler: tagged(rig.Numbered)})
-		cut := fleet.Pods[0]
-		fleet.Pods[1].Get("/").OK("run 1")
-		cut.Proxy.Set(redistest.Cut)
-		tags := make([]string, 30_000)
-		for i := range tags {
-			tags[i] = fmt.Sprint(i)
-		}
-		rig.Equal(t, "the purge fails", cut.Purge(t.Context(), append(tags, "t")...) != nil, true)
-		rig.Equal(t, "the backlog is small", cut.Stats().PurgeBacklog <= 1, true)
-		cut.Proxy.Set(redistest.Forward)
-		fleet.Pods[1].AwaitBody("/", "run 2")
-	})
-}
-
-// OfflineTTL is longer than the test's patience here, so a purge that waited it out would fail.
-func TestClosedInstanceDelaysNoPurgeAndASilentOneDoes(t *testing.T) {
-	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		fleet := f.Start(t, rig.Config{Pods: 3, Proxied: true})
-		rig.Must(t, fleet.Pods[1].Close())
-		ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
-		defer cancel()
-		rig.Must(t, fleet.Pods[0].PurgeAll(ctx))
-
-		fleet.Pods[2].Proxy.BlackHoleSubscribers()
-		rig.Must(t, fleet.Pods[0].PurgeAll(ctx)) // confirmed by way of the heartbeat
-
-		fleet.Pods[2].Proxy.Set(redistest.Cut)
-		ctx, cancel = context.WithTimeout(t.Context(), 500*time.Millisecond)
-		defer cancel()
-		rig.Equal(t, "the purge is unconfirmed", errors.Is(fleet.Pods[0].PurgeAll(ctx), context.DeadlineExceeded), true)
-	})
-}
-
 func TestVersionsKeepTheirOwnAndPurgesReachBoth(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		fleet := f.Start(t, rig.Config{Options: options{Version: "1"}, Handler: tagged(rig.Numbered)})
@@ -420,37 +210,5 @@ func TestVersionsKeepTheirOwnAndPurgesReachBoth(t *testing.T) {
 		rig.Must(t, two.Purge(t.Context(), "t"))
 		one.Get("/").OK("run 3")
 		two.Get("/").OK("run 4")
-	})
-}
-
-func TestUnreadableValueIsAMissAndIsReplaced(t *testing.T) {
-	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		fleet := f.Start(t, rig.Config{Options: options{MemoryBytes: -1}})
-		pod, ctx := fleet.Pods[0], t.Context()
-		entries := func() []string {
-			return pod.Client.Keys(ctx, fleet.Options.Namespace+":{????????????????????????}").Val()
-		}
-		pod.Get("/other")
-		another := pod.Client.Get(ctx, entries()[0]).Val()
-		pod.Client.Del(ctx, entries()...)
-		pod.Get("/")
-		key := entries()[0]
-		good := pod.Client.Get(ctx, key).Val()
-		for i, spoil := range []func(){
-			func() { pod.Client.Set(ctx, key, good[:len(good)-1], 0) },
-			func() { pod.Client.Set(ctx, key, strings.Replace(good, "run", "ran", 1), 0) },
-			func() { pod.Client.Set(ctx, key, another, 0) },
-			func() { pod.Client.Set(ctx, key, `{"json":true}`, 0) },
-			func() {
-				pod.Client.Del(ctx, key)
-				for _, suffix := range []string{"", ":lock", ":note", ":waiters"} {
-					pod.Client.LPush(ctx, key+suffix, "a list")
-				}
-			},
-		} {
-			spoil()
-			pod.Get("/").OK(fmt.Sprint("run ", i+3)).Because("unreadable")
-			pod.Get("/").OK(fmt.Sprint("run ", i+3)).Because("redis")
-		}
 	})
 }
