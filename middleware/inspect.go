@@ -71,7 +71,9 @@ func (rt *Route) peek(r *http.Request) (*memory.Item, error) {
 	c := rt.cache
 	x := &exchange{route: rt, cache: c, w: nobody{}, r: r, tally: &tally{}}
 	x.traits, _ = c.headers.scan(r.Header)
-	x.buildKey()
+	x.arrive()
+	x.key = x.appendKey(nil)
+	x.baseLen = len(x.key)
 	x.setMethod(http.MethodGet)
 	for x.online() {
 		key := x.redisKey()
@@ -79,7 +81,7 @@ func (rt *Route) peek(r *http.Request) (*memory.Item, error) {
 		if err != nil {
 			return nil, err
 		}
-		held := c.memory.Get(x.key)
+		held := c.memory.Get(x.key, x.now)
 		it := x.adopt(string(x.key), key, value)
 		if it == nil || it.Kind != entry.Variants || x.vary != nil {
 			if it != nil && held != nil && held.Ended == it.Ended {

@@ -2,6 +2,7 @@ package middleware
 
 import (
 	"crypto/sha256"
+	mathbits "math/bits"
 	"net/http"
 	"net/textproto"
 	"net/url"
@@ -12,27 +13,15 @@ import (
 	"github.com/corral/corral/internal/store"
 )
 
-// Proxies put parts of the original URL in these headers, and handlers build
-// links from them, so they belong to the key.
-var (
-	forwardedHosts = []string{
-		"X-Forwarded-Host", "X-Forwarded-Port", "X-Forwarded-Server", "X-Host", "X-Original-Host",
-	}
-	forwardedOthers = []string{
-		"X-Forwarded-Proto", "X-Forwarded-Protocol", "X-Forwarded-Scheme", "X-Forwarded-Ssl", "X-Url-Scheme",
-		"X-Scheme", "Front-End-Https", "X-Forwarded-Prefix", "X-Original-Url", "X-Rewrite-Url", "X-Http-Method-Override",
-	}
-)
+// keySpace is the size up to which a key costs no allocation.
+const keySpace = 320
 
-// buildKey makes the base key, in which every part stands behind its length.
+// appendKey appends the base key, in which every part stands behind its length.
+// A HEAD's is that of its GET.
 // Changing its bytes orphans the entries that running instances have stored.
-func (x *exchange) buildKey() {
+func (x *exchange) appendKey(key []byte) []byte {
 	r, rt := x.r, x.route
-	x.arrived = x.cache.clock.Now()
-	x.now, x.heardPurges = x.arrived, x.cache.log.Trusted(x.arrived)
-	x.generation = x.cache.log.Generation() // after the trust, which vouches for it
-
-	key := rt.appendHost(x.keySpace[:0], r)
+	key = rt.appendHost(key, r)
 	sentPath, sentQuery := asSent(r)
 	switch {
 	case rt.hooks.Key != nil:
@@ -58,15 +47,16 @@ func (x *exchange) buildKey() {
 	if x.takeOverFromOuter() {
 		key = append(key, 'n')
 	}
-	key = x.appendHeaders(key)
-	if r.Method != http.MethodGet && r.Method != http.MethodHead {
-		sum := sha256.Sum256(x.body)
-		key = append(append(key, 'b'), sum[:]...)
-		key = x.appendField(x.appendField(key, "Content-Type"), "Content-Encoding")
+	if x.traits.has(hasForwarding|hasForwarded|hasOrigin|outerVary) || len(rt.policy.Vary) > 0 {
+		key = x.appendHeaders(key)
 	}
-	key = append(key, 0)
-	x.key, x.baseLen = key, len(key)
-	x.setMethod(r.Method)
+	if r.Method == http.MethodGet || r.Method == http.MethodHead {
+		return append(key, http.MethodGet[0])
+	}
+	sum := sha256.Sum256(x.body)
+	key = append(append(key, 'b'), sum[:]...)
+	key = x.appendField(x.appendField(key, "Content-Type"), "Content-Encoding")
+	return append(key, r.Method[0])
 }
 
 // setMethod puts a method's letter at the end of the base key, and drops any variant.
@@ -79,19 +69,20 @@ func (x *exchange) setMethod(method string) {
 func (rt *Route) appendHost(key []byte, r *http.Request) []byte {
 	key = append(key, rt.shape...)
 	if !rt.policy.IgnoreHost {
-		key = rules.AppendText(key, r.Host)
-		rules.LowerASCII(key[len(key)-len(r.Host):])
+		key = rules.AppendLower(key, r.Host)
 	}
 	return key
 }
 
 func (x *exchange) appendHeaders(key []byte) []byte {
-	if x.traits.has(hasForwarding) {
-		hosts := !x.route.policy.IgnoreHost
-		if hosts {
-			key = x.appendPresent(key, forwardedHosts)
-		}
-		key = x.appendPresent(key, forwardedOthers)
+	present, hosts := x.traits&hasForwarding, !x.route.policy.IgnoreHost
+	if !hosts {
+		present &^= hasForwardingHost
+	}
+	for ; present != 0; present &= present - 1 {
+		key = x.appendField(key, forwardingHeaders[mathbits.TrailingZeros64(uint64(present))])
+	}
+	if x.traits.has(hasForwarded) {
 		if with := rules.AppendForwarded(append(key, 'f'), x.r.Header["Forwarded"], hosts); len(with) > len(key)+2 {
 			key = with
 		}
@@ -107,15 +98,6 @@ func (x *exchange) appendHeaders(key []byte) []byte {
 	if x.traits.has(outerVary) {
 		for name := range rules.Members(x.w.Header()["Vary"]) {
 			key = x.appendField(key, textproto.CanonicalMIMEHeaderKey(name))
-		}
-	}
-	return key
-}
-
-func (x *exchange) appendPresent(key []byte, names []string) []byte {
-	for _, name := range names {
-		if lines := x.r.Header[name]; len(lines) > 0 {
-			key = rules.AppendField(append(key, 'h'), name, lines)
 		}
 	}
 	return key
@@ -169,8 +151,11 @@ func (x *exchange) redisKey() store.Key {
 
 // asSent returns the path and the query before any middleware rewrote them.
 func asSent(r *http.Request) (path, query string) {
-	if r.RequestURI == "" {
+	switch r.RequestURI {
+	case "":
 		return r.URL.EscapedPath(), r.URL.RawQuery
+	case r.URL.Path:
+		return r.URL.Path, ""
 	}
 	path, query, _ = strings.Cut(r.RequestURI, "?")
 	if !strings.HasPrefix(path, "/") {

@@ -12,9 +12,9 @@ import (
 
 // recall looks in this instance's memory: at the response, then at the note.
 func (x *exchange) recall() finding {
-	found := x.weigh(x.cache.memory.Get(x.key), reason.Memory)
+	found := x.weigh(x.cache.memory.Get(x.key, x.now), reason.Memory)
 	if found.use == useNothing {
-		found = x.weigh(x.cache.notes.Get(x.key), reason.Memory)
+		found = x.weigh(x.cache.notes.Get(x.key, x.now), reason.Memory)
 	}
 	return found
 }

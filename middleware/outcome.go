@@ -92,8 +92,10 @@ type report struct {
 	stored, failed bool
 	// called is set if a run called the handler, and ran if the chain answered.
 	called, ran bool
-	err         error
-	fill, wait  time.Duration
+	// waited is set once the request has waited for another's run.
+	waited     bool
+	err        error
+	fill, wait time.Duration
 	// pattern is the route's, where a router inside the cache matched it.
 	pattern string
 }

@@ -107,7 +107,7 @@ func (r *run) publish(made *sealed) {
 	if outdates {
 		c.memory.Drop(x.old)
 	} else if !made.IsNote() {
-		c.notes.Drop(c.notes.Get(x.key))
+		c.notes.Drop(c.notes.Get(x.key, made.At))
 	}
 }
 

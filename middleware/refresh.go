@@ -28,18 +28,21 @@ func backoff(failures int) time.Duration {
 	return min(firstBackoff<<min(max(failures-1, 0), 8), maxBackoff)
 }
 
-// refreshIfDue starts the refresh of a copy that has expired or soon will. It
-// reports whether the request has been answered by a refresh in the foreground.
-func (x *exchange) refreshIfDue(it *memory.Item) bool {
+// refreshDue reports whether the request should try to renew a copy that has
+// expired or soon will.
+func (x *exchange) refreshDue(it *memory.Item) bool {
 	ahead := x.route.policy.RefreshAhead
-	if ahead >= it.Lifetime-it.Age { // or every hit would start one
+	if ahead > 0 && ahead >= it.Lifetime-it.Age { // or every hit would start one
 		ahead = max(0, it.Lifetime-it.Age) / 2
 	}
-	if x.now < it.StaleAt()-ahead || x.traits.has(apart) {
-		return false
-	}
+	return x.now >= it.StaleAt()-ahead && !x.traits.has(apart) && int64(x.now) >= it.NextRefresh.Load()
+}
+
+// refreshIfDue starts a refresh that is due. It reports whether the request has
+// been answered by one in the foreground.
+func (x *exchange) refreshIfDue(it *memory.Item) bool {
 	next := it.NextRefresh.Load()
-	if int64(x.now) < next || !it.NextRefresh.CompareAndSwap(next, int64(x.now+refreshSpacing)) {
+	if !x.refreshDue(it) || !it.NextRefresh.CompareAndSwap(next, int64(x.now+refreshSpacing)) {
 		return false
 	}
 	x.search = search{old: it, renewing: it, missed: reason.Expired}
@@ -76,7 +79,6 @@ func (x *exchange) detach() *exchange {
 	if !safe {
 		return nil
 	}
-	x.routeTally()
 	twin := *x
 	twin.chain, twin.r, twin.w = chain, x.r.Clone(ctx), nobody(x.w.Header().Clone())
 	twin.key, twin.wishes, twin.background = slices.Clone(x.key), nil, true

@@ -96,9 +96,7 @@ func (x *exchange) runAlone(found finding) {
 
 // run runs the handler, settles the run, and answers the request.
 func (x *exchange) run(t turn) {
-	x.retained = true
 	x.redisKey() // fills x in now, because the run's timers may only read it
-	x.routeTally()
 	r := &run{x: x, turn: t, alone: t.flight == nil && x.renewing == nil}
 	r.began, r.stamp, r.paths = x.cache.clock.Now(), x.cache.log.Stamp(), pathSubjects(x.r)
 	r.hasStandIn = x.standIn() != nil
@@ -211,7 +209,7 @@ func (r *run) call() (returned bool) {
 			r.abort(x.label())
 		} else if cause := recover(); cause != nil && cause != http.ErrAbortHandler { //nolint:errorlint // as net/http compares it
 			x.cache.options.Logger.Error("corral: the handler panicked; the old copy stands in",
-				"route", x.routeTally().name, "panic", cause, "stack", string(debug.Stack()))
+				"route", x.tally.name, "panic", cause, "stack", string(debug.Stack()))
 		}
 	}()
 	x.err = x.chain.Next(&r.recorder, r.request)

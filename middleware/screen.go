@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"io"
 	"net/http"
-	"net/textproto"
 	"slices"
 	"strings"
 
@@ -18,97 +17,6 @@ const (
 	maxHeaderBytes      = 64 << 10
 	maxRequestBodyBytes = 1 << 20
 )
-
-// traits is a set of facts about a request.
-type traits uint32
-
-const (
-	// From its headers.
-	hasCredentials traits = 1 << iota // and the policy does not cover them
-	hasCookies
-	hasValidators
-	hasRange
-	hasPreconditions
-	hasUpgrade
-	hasAccept
-	hasOrigin
-	hasForwarding
-	hasWishes
-
-	// From what outer middleware has put in the response.
-	outerCookie
-	outerVary
-	outerEncoding
-	outerCORS
-	outerStatus
-	outerDirections
-
-	// apart requests may use a stored response, but join no herd.
-	apart
-	// memoryOnly requests do not read Redis.
-	memoryOnly
-)
-
-func (t traits) has(trait traits) bool { return t&trait != 0 }
-
-// headerTable finds the request headers that matter in one pass, and dismisses
-// most others by their length and two letters, without hashing them.
-type headerTable struct {
-	filter [64]uint64
-	traits map[string]traits
-}
-
-func newHeaderTable(credentials []string) *headerTable {
-	t := &headerTable{traits: map[string]traits{}}
-	add := func(trait traits, names ...string) {
-		for _, name := range names {
-			t.traits[name] |= trait
-			t.filter[len(name)%64] |= filterBit(name)
-		}
-	}
-	add(hasCredentials, credentials...)
-	t.traits["Cookie"] = hasCookies
-	add(hasValidators, "If-None-Match", "If-Modified-Since")
-	add(hasRange, "Range")
-	add(hasPreconditions, "If-Match", "If-Unmodified-Since")
-	add(hasUpgrade, "Upgrade")
-	add(hasAccept, "Accept")
-	add(hasOrigin, "Origin")
-	add(hasWishes, "Cache-Control", "Pragma")
-	add(hasForwarding, slices.Concat(forwardedHosts, forwardedOthers, []string{"Forwarded"})...)
-	return t
-}
-
-func filterBit(name string) uint64 { return 1 << ((name[0]&31*3 + name[len(name)-1]&31) % 64) }
-
-// scan returns the traits of a request header, and its size.
-func (t *headerTable) scan(h http.Header) (found traits, size int) {
-	for name, lines := range h {
-		length := 0
-		for _, line := range lines {
-			length += len(line)
-		}
-		size += len(name) + length
-		if length == 0 || name == "" || t.filter[len(name)%64]&filterBit(name) == 0 {
-			continue
-		}
-		if name == "Accept" { // on nearly every request, and of interest on few
-			if rules.IsEventStream(lines[0]) {
-				found |= hasAccept
-			}
-			continue
-		}
-		trait, known := t.traits[name]
-		if !known {
-			trait = t.traits[textproto.CanonicalMIMEHeaderKey(name)] // middleware may have set it by hand
-			if trait.has(hasCookies) {
-				trait = hasCredentials
-			}
-		}
-		found |= trait
-	}
-	return found, size
-}
 
 // screen returns why the request must bypass the cache, if it must.
 func (x *exchange) screen() reason.Code {
@@ -126,15 +34,13 @@ func (x *exchange) screen() reason.Code {
 		return reason.Skip
 	case read && r.ContentLength != 0 && r.Body != nil && r.Body != http.NoBody:
 		return reason.RequestBody
+	case max(len(r.RequestURI), len(r.URL.Path)+len(r.URL.RawQuery)) > maxURLBytes:
+		return reason.RequestTooLarge
 	}
-	if x.routeTally().credentialed.Load() > credentialTrials && x.hasCommonCredentials() {
-		// Most of this route's requests end here, so spare them the scan.
-		if why := x.screenCredentials(); why != reason.None {
+	if len(r.Header) > 0 {
+		if why := x.screenHeaders(read); why != reason.None {
 			return why
 		}
-	}
-	if why := x.screenHeaders(read); why != reason.None {
-		return why
 	}
 	if why := x.screenIdentity(); why != reason.None {
 		return why
@@ -152,10 +58,16 @@ func isSafe(method string) bool {
 }
 
 func (x *exchange) screenHeaders(read bool) reason.Code {
+	if x.tally.credentialed.Load() > credentialTrials && x.hasCommonCredentials() {
+		// Most of this route's requests end here, so spare them the scan.
+		if why := x.screenCredentials(); why != reason.None {
+			return why
+		}
+	}
 	r := x.r
 	found, size := x.cache.headers.scan(r.Header)
 	switch x.traits |= found; {
-	case size > maxHeaderBytes || max(len(r.RequestURI), len(r.URL.Path)+len(r.URL.RawQuery)) > maxURLBytes:
+	case size > maxHeaderBytes:
 		return reason.RequestTooLarge
 	case x.traits.has(hasUpgrade) && !strings.EqualFold(rules.First(r.Header, "Upgrade"), "h2c"):
 		return reason.Upgrade // some clients offer h2c on every request
@@ -217,7 +129,7 @@ func (x *exchange) hasCommonCredentials() bool {
 }
 
 func (x *exchange) screenCredentials() reason.Code {
-	t := x.routeTally()
+	t := x.tally
 	if t.public.Load() || x.traits.has(memoryOnly) { // it has been sampled already
 		return reason.None
 	}

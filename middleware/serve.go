@@ -2,7 +2,6 @@ package middleware
 
 import (
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/corral/corral/internal/clock"
@@ -17,25 +16,58 @@ import (
 // [Chain.Next] returned, for this request or for a run that it shared, and is
 // for the adapter to hand to outer middleware.
 func (rt *Route) Serve(w http.ResponseWriter, r *http.Request, chain Chain) (ran bool, err error) {
-	x := exchanges.Get().(*exchange)
+	var x exchange
 	x.route, x.cache, x.w, x.r, x.chain = rt, rt.cache, w, r, chain
-	defer x.end()
-	x.serve()
+	x.tally = x.routeTally()
+	defer x.count()
+	switch why := x.screen(); why {
+	case reason.None:
+		x.arrive()
+		if key := x.appendKey(make([]byte, 0, keySpace)); !x.answerFromMemory(key) {
+			x.onHeap(key, (*exchange).find)
+		}
+	case reason.Write:
+		x.onHeap(nil, (*exchange).write)
+	default:
+		x.bypass(why)
+	}
 	return x.ran, x.err
 }
 
-// serve is a request's life.
-func (x *exchange) serve() {
-	switch why := x.screen(); why {
-	case reason.None:
-	case reason.Write:
-		x.write()
-		return
-	default:
-		x.bypass(why)
-		return
+// arrive notes the time, and what is known of purges then.
+func (x *exchange) arrive() {
+	x.arrived = x.cache.clock.Now()
+	x.now, x.heardPurges = x.arrived, x.cache.log.Trusted(x.arrived)
+	x.generation = x.cache.log.Generation() // after the trust, which vouches for it
+}
+
+// answerFromMemory answers a request that has nothing to wait for or to start.
+func (x *exchange) answerFromMemory(key []byte) bool {
+	for baseLen := len(key); ; {
+		switch found := x.weigh(x.cache.memory.Get(key, x.now), reason.Memory); {
+		case found.use == useVariant:
+			x.vary = rules.Union(x.vary, found.item.Vary)
+			key = x.appendVariant(key[:baseLen], x.vary)
+		case (found.use == useFresh || found.use == useStale) && !x.refreshDue(found.item):
+			x.answer(found)
+			return true
+		default:
+			return false
+		}
 	}
-	x.buildKey()
+}
+
+// onHeap goes on with a copy of the exchange that other goroutines may know.
+// The exchange and its key can then stay on the stack for a hit or a bypass.
+func (x *exchange) onHeap(key []byte, next func(*exchange)) {
+	moved := new(*x)
+	moved.key, moved.baseLen, moved.vary, moved.search = append([]byte(nil), key...), len(key), nil, search{}
+	defer func() { x.tally, x.report = moved.tally, moved.report }()
+	next(moved)
+}
+
+// find is the life of a request that memory could not answer at once.
+func (x *exchange) find() {
 	if x.r.Method == http.MethodHead && x.answerFromGet() {
 		return
 	}
@@ -82,6 +114,7 @@ type exchange struct {
 	wishes    *rules.Control // nil unless ClientControl applies
 
 	// key is the request's base key, up to baseLen, and then the values of vary.
+	// Only an exchange on the heap holds it.
 	key     []byte
 	baseLen int
 	vary    []string
@@ -95,10 +128,6 @@ type exchange struct {
 
 	search
 	report
-
-	// retained is set once other goroutines may know the exchange.
-	retained bool
-	keySpace [192]byte
 }
 
 // search is what a request learns while it looks for a response.
@@ -112,8 +141,6 @@ type search struct {
 	refreshed func()
 	// missed is why no copy would do.
 	missed reason.Code
-	// waited is set once the request has waited for another's run.
-	waited bool
 	// firstFailure is when the first failed run that it waited for ended.
 	firstFailure time.Duration
 	failures     int
@@ -125,17 +152,6 @@ type search struct {
 	unlocked bool
 	// redisFailed keeps a request from losing a second timeout.
 	redisFailed bool
-}
-
-var exchanges = sync.Pool{New: func() any { return new(exchange) }}
-
-// end reports the request, also after a panic.
-func (x *exchange) end() {
-	x.count()
-	if !x.retained {
-		*x = exchange{}
-		exchanges.Put(x)
-	}
 }
 
 // bypass runs the chain as if the cache were not there.
@@ -152,11 +168,11 @@ func (x *exchange) bypass(why reason.Code) {
 // an entry of its own, because its handler may write no body.
 func (x *exchange) answerFromGet() bool {
 	x.setMethod(http.MethodHead)
-	own := x.cache.memory.Get(x.key)
+	own := x.cache.memory.Get(x.key, x.now)
 	skipRedis := own != nil && !own.Gone(x.now)
 	x.setMethod(http.MethodGet)
 	for {
-		found := x.weigh(x.cache.memory.Get(x.key), reason.Memory)
+		found := x.weigh(x.cache.memory.Get(x.key, x.now), reason.Memory)
 		if found.use == useNothing && !skipRedis {
 			found = x.read()
 		}

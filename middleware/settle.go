@@ -3,7 +3,6 @@ package middleware
 import (
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/corral/corral/internal/entry"
@@ -104,7 +103,7 @@ func (r *run) describeFailure(e *entry.Entry) error {
 // describe copies the recorded response into e, without what belongs to one
 // connection, to one moment or to corral.
 func (r *run) describe(e *entry.Entry) {
-	e.Status, e.Route, e.Bodies[rules.Identity] = r.status, strings.Clone(r.x.pattern), r.body
+	e.Status, e.Route, e.Bodies[rules.Identity] = r.status, r.x.pattern, r.body
 	e.Vary = rules.Union(r.x.vary, r.verdict.Vary)
 	e.Fields = slices.DeleteFunc(entry.Changes(r.outer, r.head), func(f entry.Field) bool {
 		return f.Name == "Age" || f.Name == ownControlHeader || f.Name == tagsField ||

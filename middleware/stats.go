@@ -1,11 +1,9 @@
 package middleware
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -140,7 +138,6 @@ func (s *statistics) route(name string) *tally {
 	defer s.adding.Unlock()
 	next := map[string]*tally{}
 	if maps.Copy(next, s.all()); next[name] == nil {
-		name = strings.Clone(name)
 		next[name] = &tally{name: name}
 		s.routes.Store(&next)
 	}
@@ -174,31 +171,35 @@ func (t *tally) snapshot() RouteStats {
 
 // routeTally returns the tally of the route that the request matched on arrival.
 func (x *exchange) routeTally() *tally {
-	if x.tally == nil {
-		name := cmp.Or(x.route.policy.Name, x.chain.Pattern(x.r), otherRoute)
-		if x.tally = x.route.firstTally.Load(); x.tally == nil || x.tally.name != name {
-			x.tally = x.cache.stats.route(name)
-			if x.route.firstTally.Load() == nil {
-				x.route.firstTally.Store(x.tally)
-			}
+	name := x.route.policy.Name
+	if name == "" {
+		if name = x.chain.Pattern(x.r); name == "" {
+			name = otherRoute
 		}
 	}
-	return x.tally
-}
-
-// finalTally is routeTally, unless a router inside the cache has matched since.
-func (x *exchange) finalTally() *tally {
-	t := x.routeTally()
-	if x.pattern != "" && x.pattern != t.name && x.route.policy.Name == "" {
-		return x.cache.stats.route(x.pattern)
+	first := x.route.firstTally.Load()
+	if first != nil && first.name == name {
+		return first
+	}
+	t := x.cache.stats.route(name)
+	if first == nil {
+		x.route.firstTally.Store(t)
 	}
 	return t
+}
+
+// finalTally is the tally of the arrival, unless a router inside the cache has matched since.
+func (x *exchange) finalTally() *tally {
+	if x.pattern != "" && x.pattern != x.tally.name && x.route.policy.Name == "" {
+		return x.cache.stats.route(x.pattern)
+	}
+	return x.tally
 }
 
 // learnPublic lets the route's requests with credentials join herds from now on.
 func (x *exchange) learnPublic(it *memory.Item) {
 	if it.Flags.Has(entry.Public) {
-		x.routeTally().public.Store(true)
+		x.tally.public.Store(true)
 	}
 }
 

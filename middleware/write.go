@@ -26,7 +26,7 @@ type writeRun struct {
 }
 
 func (x *exchange) write() {
-	x.outcome, x.why, x.retained = Bypass, reason.Write, true
+	x.outcome, x.why = Bypass, reason.Write
 	w := &writeRun{x: x, paths: pathSubjects(x.r), sent: *x.r.URL} // before inner middleware rewrites them
 	if sent, err := url.ParseRequestURI(x.r.RequestURI); err == nil {
 		w.sent = *sent

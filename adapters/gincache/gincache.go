@@ -90,8 +90,7 @@ func (ch *chain) Next(w http.ResponseWriter, r *http.Request) error {
 	failed := len(c.Errors) > known && (inner.size <= 0 || c.IsAborted() && inner.status < http.StatusBadRequest)
 	// gin answers an unmatched route itself, and HandleContext writes past the cache.
 	// A status alone is an answer, unless it is the 200 that gin starts with.
-	stated := inner.status != http.StatusOK || len(w.Header()["Content-Length"]) > 0
-	open := !inner.Written() && (!stated || c.FullPath() == "")
+	open := !inner.Written() && (c.FullPath() == "" || inner.status == http.StatusOK && len(w.Header()["Content-Length"]) == 0)
 	if !open {
 		inner.end()
 	}

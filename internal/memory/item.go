@@ -18,8 +18,10 @@ import (
 // against purges, and with its header values ready to send.
 type Item struct {
 	// What every hit reads comes first, to share cache lines.
-	checked atomic.Uint64
-	staleAt atomic.Int64
+	checked  atomic.Uint64
+	staleAt  atomic.Int64
+	hotUntil atomic.Int64
+	dropped  atomic.Bool
 	// Key is the request that the item answers, in full.
 	Key string
 	// At is when the run ended. Began is when it began, if it ran in this process.
@@ -113,6 +115,8 @@ func (it *Item) note(f purge.Finding) {
 	}
 	it.checked.Store(f.Generation)
 }
+
+func (it *Item) isHot(now clock.Instant) bool { return int64(now) < it.hotUntil.Load() }
 
 func (it *Item) expiry() clock.Instant { return it.At + it.Lifetime - it.Age }
 

@@ -5,8 +5,12 @@ import (
 	"hash/maphash"
 	"iter"
 	"math"
+	"sync/atomic"
+	"time"
 
 	"github.com/maypok86/otter/v2"
+
+	"github.com/corral/corral/internal/clock"
 )
 
 // Tier holds items by key. A nil Tier holds nothing. It is safe for concurrent use.
@@ -16,30 +20,55 @@ import (
 type Tier struct {
 	seed  maphash.Seed
 	items *otter.Cache[uint64, *Item]
+	// hot holds the items that are read more than once in a hotPeriod. otter
+	// learns of one such read, and its readers do not queue to record the rest.
+	hot [1 << 10]atomic.Pointer[Item]
 }
+
+// hotPeriod is short, so that a hot item still counts as read all the time.
+const hotPeriod = time.Millisecond
 
 // New returns a tier of about the given size, or nil if that is not positive.
 func New(bytes int64) *Tier {
 	if bytes <= 0 {
 		return nil
 	}
-	return &Tier{seed: maphash.MakeSeed(), items: otter.Must(&otter.Options[uint64, *Item]{
+	t := &Tier{seed: maphash.MakeSeed()}
+	t.items = otter.Must(&otter.Options[uint64, *Item]{
 		MaximumWeight: uint64(bytes),
 		Weigher:       func(_ uint64, it *Item) uint32 { return uint32(min(it.weight(), math.MaxUint32)) },
 		// Evicting on the writer's goroutine keeps the bound tight, and leaves none to outlive Close.
 		Executor: func(upkeep func()) { upkeep() },
-	})}
+		OnAtomicDeletion: func(e otter.DeletionEvent[uint64, *Item]) {
+			e.Value.dropped.Store(true)
+			t.slot(e.Key).CompareAndSwap(e.Value, nil)
+		},
+	})
+	return t
 }
 
+func (t *Tier) slot(hash uint64) *atomic.Pointer[Item] { return &t.hot[hash%uint64(len(t.hot))] }
+
 // Get returns the item for key, or nil.
-func (t *Tier) Get(key []byte) *Item {
+func (t *Tier) Get(key []byte, now clock.Instant) *Item {
 	if t == nil {
 		return nil
 	}
-	if it, ok := t.items.GetIfPresent(maphash.Bytes(t.seed, key)); ok && it.Key == string(key) {
+	hash := maphash.Bytes(t.seed, key)
+	slot := t.slot(hash)
+	if it := slot.Load(); it != nil && it.isHot(now) && it.Key == string(key) && !it.dropped.Load() {
 		return it
 	}
-	return nil
+	it, ok := t.items.GetIfPresent(hash)
+	if !ok || it.Key != string(key) {
+		return nil
+	}
+	if !it.isHot(now) {
+		it.hotUntil.Store(int64(now + hotPeriod))
+	} else if slot.Store(it); it.dropped.Load() { // since otter gave it
+		slot.CompareAndSwap(it, nil)
+	}
+	return it
 }
 
 // Put stores it, unless keep, if given, prefers the item that is there.

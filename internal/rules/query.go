@@ -28,39 +28,45 @@ func AppendQuery(key []byte, query string, ignored Patterns) []byte {
 	if query == "" {
 		return append(key, 0)
 	}
-	parameters := make([]parameter, 0, 12)
+	return appendParameters(key, query, ignored)
+}
+
+func appendParameters(key []byte, query string, ignored Patterns) []byte {
+	parameters, sorted := make([]parameter, 0, 12), true
 	for query != "" {
-		var raw string
-		raw, query, _ = strings.Cut(query, "&")
+		var p parameter
+		p, query = cutParameter(query)
 		// Some servers split at ";", so an ignored parameter could carry a real one.
-		if name := parameterName(raw); raw != "" && (!ignored.Match(name) || strings.Contains(raw, ";")) {
-			parameters = append(parameters, parameter{name, raw})
+		if p.raw != "" && (!ignored.Match(p.name) || strings.Contains(p.raw, ";")) {
+			sorted = sorted && (len(parameters) == 0 || parameters[len(parameters)-1].name <= p.name)
+			parameters = append(parameters, p)
 		}
 	}
-	slices.SortStableFunc(parameters, func(a, b parameter) int { return strings.Compare(a.name, b.name) })
+	if !sorted {
+		slices.SortStableFunc(parameters, func(a, b parameter) int { return strings.Compare(a.name, b.name) })
+	}
 	for _, p := range parameters {
 		key = AppendText(key, p.raw)
 	}
 	return append(key, 0)
 }
 
-// parameterName decodes the name, because "a" and "%61" must keep their order.
-func parameterName(raw string) string {
-	escaped := false
-	for i := range len(raw) {
-		if c := raw[i]; c == '=' {
-			raw = raw[:i]
-			break
-		} else if c == '%' || c == '+' {
-			escaped = true
+// cutParameter decodes the name, because "a" and "%61" must keep their order.
+func cutParameter(query string) (p parameter, rest string) {
+	p.raw = query
+	if i := strings.IndexByte(query, '&'); i >= 0 {
+		p.raw, rest = query[:i], query[i+1:]
+	}
+	end, escaped := 0, false
+	for ; end < len(p.raw) && p.raw[end] != '='; end++ {
+		escaped = escaped || p.raw[end] == '%' || p.raw[end] == '+'
+	}
+	if p.name = p.raw[:end]; escaped {
+		if name, err := url.QueryUnescape(p.name); err == nil {
+			p.name = name
 		}
 	}
-	if escaped {
-		if name, err := url.QueryUnescape(raw); err == nil {
-			return name
-		}
-	}
-	return raw
+	return p, rest
 }
 
 // HasCookie reports whether the Cookie lines hold a cookie that is not ignored.

@@ -58,21 +58,25 @@ func AppendField(key []byte, name string, lines []string) []byte {
 			endsInComma := strings.HasSuffix(line, ",")
 			member, line = cutUnquoted(line, ',')
 			more = line != "" || endsInComma
-			if key = AppendText(append(key, 1), member); caseless {
-				LowerASCII(key[len(key)-len(member):])
+			if key = append(key, 1); caseless {
+				key = AppendLower(key, member)
+			} else {
+				key = AppendText(key, member)
 			}
 		}
 	}
 	return append(key, 0)
 }
 
-// LowerASCII lowers the letters of b in place.
-func LowerASCII(b []byte) {
-	for i, c := range b {
-		if 'A' <= c && c <= 'Z' {
-			b[i] = c + 'a' - 'A'
+// AppendLower is AppendText with the ASCII letters in lower case.
+func AppendLower(key []byte, s string) []byte {
+	key = AppendText(key, s)
+	for i := range len(s) {
+		if s[i]-'A' < 26 {
+			key[len(key)-len(s)+i] += 'a' - 'A'
 		}
 	}
+	return key
 }
 
 // AppendForwarded appends the schemes, and the hosts if wanted, that Forwarded
@@ -85,8 +89,7 @@ func AppendForwarded(key []byte, lines []string, hosts bool) []byte {
 			name, value, _ := strings.Cut(pair, "=")
 			name, value = textproto.TrimString(name), unquote(value)
 			if strings.EqualFold(name, "proto") || hosts && strings.EqualFold(name, "host") {
-				key = AppendText(append(key, byte(len(name))), value)
-				LowerASCII(key[len(key)-len(value):])
+				key = AppendLower(append(key, byte(len(name))), value)
 			}
 		}
 	}
