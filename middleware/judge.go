@@ -161,7 +161,7 @@ func (r *run) onFlush() {
 	if r.failing && r.hasStandIn {
 		return
 	}
-	if _, known := rules.ContentLength(r.head); !known && r.streamTimer == nil {
+	if _, known := rules.ContentLength(r.head); !known && r.streamTimer == nil && (!r.passing || r.slot) {
 		r.streamTimer = time.AfterFunc(streamAfter, r.streams)
 	}
 	if r.passing {
