@@ -3,6 +3,7 @@ package link
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -126,6 +127,11 @@ func (s *session) send() {
 			batch = append(batch, c)
 		case <-s.ctx.Done():
 			return
+		}
+		// Callers that the last reply woke are about to call again. Letting them
+		// run first makes one full pipeline of several short ones.
+		if int(s.active.Load()) > 4*(len(s.queue)+1) {
+			runtime.Gosched()
 		}
 		for more := true; more && len(batch) < maxBatch; {
 			select {
