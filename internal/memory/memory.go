@@ -20,13 +20,17 @@ import (
 type Tier struct {
 	seed  maphash.Seed
 	items *otter.Cache[uint64, *Item]
-	// hot holds the items that are read more than once in a hotPeriod. otter
-	// learns of one such read, and its readers do not queue to record the rest.
+	// hot holds items that were read again within a hotPeriod. Their reads skip
+	// otter, which would have to record each, until the period ends.
 	hot [1 << 10]atomic.Pointer[Item]
 }
 
-// hotPeriod is short, so that a hot item still counts as read all the time.
-const hotPeriod = time.Millisecond
+const (
+	// hotPeriod is short, so that a hot item still counts as read all the time.
+	hotPeriod = time.Millisecond
+	// One read in hotSample starts a period, so that most reads write nothing.
+	hotSample = 17
+)
 
 // New returns a tier of about the given size, or nil if that is not positive.
 func New(bytes int64) *Tier {
@@ -63,10 +67,13 @@ func (t *Tier) Get(key []byte, now clock.Instant) *Item {
 	if !ok || it.Key != string(key) {
 		return nil
 	}
-	if !it.isHot(now) {
+	switch {
+	case it.isHot(now):
+		if slot.Store(it); it.dropped.Load() { // since otter gave it
+			slot.CompareAndSwap(it, nil)
+		}
+	case now%hotSample == 0:
 		it.hotUntil.Store(int64(now + hotPeriod))
-	} else if slot.Store(it); it.dropped.Load() { // since otter gave it
-		slot.CompareAndSwap(it, nil)
 	}
 	return it
 }
