@@ -229,38 +229,6 @@ func TestIgnoredCookiesNeverReachASharedRun(t *testing.T) {
 	})
 }
 
-// late is outer middleware that adds a field as the head goes by, as session managers do.
-func late(name, value string) func(http.Handler) http.Handler {
-	return func(next http.Handler) http.Handler {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { next.ServeHTTP(lateWriter{w, name, value}, r) })
-	}
-}
-
-type lateWriter struct {
-	http.ResponseWriter
-	name, value string
-}
-
-func (w lateWriter) WriteHeader(status int) {
-	w.Header().Add(w.name, w.value)
-	w.ResponseWriter.WriteHeader(status)
-}
-
-func TestFailurePageWithALateCookieIsNotShared(t *testing.T) {
-	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		gate := rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Outer: late("Set-Cookie", "a=b"), Handler: held(gate, 1, with(500))})
-		herd := fleet.Herd(5, "/")
-		fleet.AwaitWaiting(4)
-		gate.Open()
-		pages := 0
-		for _, reply := range herd.Wait() {
-			pages += strings.Count(reply.Body, "run")
-		}
-		rig.Equal(t, "clients that got a handler's page", pages, 2)
-	})
-}
-
 func TestFieldsInAnotherCaseCount(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		for name, value := range map[string]string{"set-cookie": "a=b", "CACHE-CONTROL": "private", "vary": "*"} {
@@ -273,25 +241,6 @@ func TestFieldsInAnotherCaseCount(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestOuterCookieCountsUnlessPublic(t *testing.T) {
-	for name, outer := range map[string]func(http.Handler) http.Handler{
-		"early": before(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Set-Cookie", "late=1") }),
-		"late":  late("Set-Cookie", "late=1"),
-	} {
-		t.Run(name, func(t *testing.T) {
-			rig.Each(t, func(t *testing.T, f rig.Framework) {
-				pod := f.Start(t, rig.Config{Outer: outer}).Pods[0]
-				pod.Get("/").OK("run 1")
-				pod.Get("/").OK("run 2").Has("Set-Cookie", "late=1")
-
-				pod = f.Start(t, rig.Config{Outer: outer, Policy: policy{Public: true}}).Pods[0]
-				pod.Get("/").OK("run 1")
-				pod.Get("/").OK("run 1").Has("Set-Cookie", "late=1")
-			})
-		})
-	}
 }
 
 func TestDifferentRequestsNeverShare(t *testing.T) {

@@ -15,7 +15,10 @@ import (
 var codingNames = [rules.Codings]string{rules.Gzip: rules.Gzip.String(), rules.Zstd: rules.Zstd.String()}
 
 // answer sends a response that the request did not run the handler for.
-func (x *exchange) answer(found finding) {
+func (x *exchange) answer(found finding) { x.writeBody(x.answerHead(found)) }
+
+// answerHead is answer up to the body, which it returns.
+func (x *exchange) answerHead(found finding) []byte {
 	switch x.why = found.why; found.use {
 	case useFresh:
 		x.outcome = Hit
@@ -25,7 +28,7 @@ func (x *exchange) answer(found finding) {
 		x.outcome = Shared
 	}
 	x.stored, x.err = false, found.item.Errors
-	x.writeBody(x.writeHead(found.item))
+	return x.writeHead(found.item)
 }
 
 // answerFailure sends the old copy if it may stand in, and otherwise the failure.

@@ -72,8 +72,7 @@ func (rt *Route) peek(r *http.Request) (*memory.Item, error) {
 	x := &exchange{route: rt, cache: c, w: nobody{}, r: r, tally: &tally{}}
 	x.traits, _ = c.headers.scan(r.Header)
 	x.arrive()
-	x.key = x.appendKey(nil)
-	x.baseLen = len(x.key)
+	x.setKey(x.appendKey(nil))
 	x.setMethod(http.MethodGet)
 	for x.online() {
 		key := x.redisKey()

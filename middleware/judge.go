@@ -99,7 +99,7 @@ func (r *run) private() reason.Code {
 	case len(r.header["Set-Cookie"]) > 0, !r.exposed.Load() && len(r.out.Header()["Set-Cookie"]) > r.outerCookies:
 		return reason.SetCookie
 	}
-	return r.verdict.Private
+	return cmp.Or(r.verdict.Private, r.cookieOutOfSight())
 }
 
 // judgeSentHead takes in what outer middleware has added as the head went by. It
@@ -108,10 +108,9 @@ func (r *run) judgeSentHead(hasBody bool) reason.Code {
 	if hasBody { // without one, outer middleware may still want to write its own
 		r.x.chain.Commit(r.x.w)
 	}
-	h := r.out.Header()
-	names, all := rules.VaryOf(h)
+	names, all := rules.VaryOf(r.out.Header())
 	switch {
-	case len(h["Set-Cookie"]) > 0 && !r.x.route.policy.Public:
+	case r.x.cookieSent():
 		return reason.SetCookie
 	case all:
 		return reason.VaryAll

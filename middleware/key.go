@@ -47,7 +47,7 @@ func (x *exchange) appendKey(key []byte) []byte {
 	if x.takeOverFromOuter() {
 		key = append(key, 'n')
 	}
-	if x.traits.has(hasForwarding|hasForwarded|hasOrigin|outerVary) || len(rt.policy.Vary) > 0 {
+	if x.traits.has(hasForwarding|hasForwarded|hasOrigin) || len(rt.policy.Vary)+len(x.outerVary) > 0 {
 		key = x.appendHeaders(key)
 	}
 	if r.Method == http.MethodGet || r.Method == http.MethodHead {
@@ -57,6 +57,11 @@ func (x *exchange) appendKey(key []byte) []byte {
 	key = append(append(key, 'b'), sum[:]...)
 	key = x.appendField(x.appendField(key, "Content-Type"), "Content-Encoding")
 	return append(key, r.Method[0])
+}
+
+// setKey makes a base key the exchange's own.
+func (x *exchange) setKey(key []byte) {
+	x.key, x.baseLen, x.vary = append([]byte(nil), key...), len(key), nil
 }
 
 // setMethod puts a method's letter at the end of the base key, and drops any variant.
@@ -95,10 +100,8 @@ func (x *exchange) appendHeaders(key []byte) []byte {
 	for _, name := range x.route.policy.Vary {
 		key = x.appendField(key, name)
 	}
-	if x.traits.has(outerVary) {
-		for name := range rules.Members(x.w.Header()["Vary"]) {
-			key = x.appendField(key, textproto.CanonicalMIMEHeaderKey(name))
-		}
+	for name := range rules.Members(x.outerVary) {
+		key = x.appendField(key, textproto.CanonicalMIMEHeaderKey(name))
 	}
 	return key
 }

@@ -38,37 +38,54 @@ func (x *exchange) refreshDue(it *memory.Item) bool {
 	return x.now >= it.StaleAt()-ahead && !x.traits.has(apart) && int64(x.now) >= it.NextRefresh.Load()
 }
 
-// refreshIfDue starts a refresh that is due. It reports whether the request has
-// been answered by one in the foreground.
-func (x *exchange) refreshIfDue(it *memory.Item) bool {
+// answerAndRefresh answers from a stored copy, and starts its refresh if that is due.
+func (x *exchange) answerAndRefresh(found finding) {
+	done := x.claimRefresh(found.item)
+	if done == nil {
+		x.answer(found)
+	} else if twin := x.detach(); twin != nil {
+		x.writeBody(x.answerHeadAndStart(found, twin, done))
+	} else if !x.refresh(done) {
+		x.answer(found)
+	}
+}
+
+// claimRefresh takes the right to refresh a copy. It returns what gives that back, or nil.
+func (x *exchange) claimRefresh(it *memory.Item) (done func()) {
 	next := it.NextRefresh.Load()
 	if !x.refreshDue(it) || !it.NextRefresh.CompareAndSwap(next, int64(x.now+refreshSpacing)) {
-		return false
+		return nil
 	}
 	x.search = search{old: it, renewing: it, missed: reason.Expired}
 	if x.recall().use != useNothing {
-		return false // backing off, or just replaced
+		return nil // backing off, or just replaced
 	}
-	settled, done := x.cache.refreshes.begin(x.key)
-	if done == nil {
-		return false
+	x.refreshed, done = x.cache.refreshes.begin(x.key)
+	return done
+}
+
+// answerHeadAndStart sends the head and starts the twin's refresh, unless outer
+// middleware answers the head with a cookie, which the twin's response could depend on.
+func (x *exchange) answerHeadAndStart(found finding, twin *exchange, done func()) (body []byte) {
+	var start bool
+	defer func() { // also after a writer's panic
+		if start {
+			go twin.refresh(done)
+		} else {
+			done()
+		}
+	}()
+	if body = x.answerHead(found); len(body) > 0 {
+		x.chain.Commit(x.w)
 	}
-	x.refreshed = settled
-	if twin := x.detach(); twin != nil {
-		go func() {
-			defer done()
-			twin.refresh()
-		}()
-		return false
-	}
-	defer done()
-	return x.refresh()
+	start = !x.cookieSent()
+	return body
 }
 
 // detach returns a copy of the exchange that outlives the request, or nil if the
 // refresh must run in the foreground.
 func (x *exchange) detach() *exchange {
-	if x.route.policy.ForegroundRefresh {
+	if x.route.policy.ForegroundRefresh || x.tied {
 		return nil
 	}
 	chain := x.chain.Detach()
@@ -88,7 +105,8 @@ func (x *exchange) detach() *exchange {
 
 // refresh replaces x.renewing, unless another instance does, and reports
 // whether it has answered the request.
-func (x *exchange) refresh() bool {
+func (x *exchange) refresh(done func()) bool {
+	defer done()
 	ctx := x.r.Context()
 	if x.background {
 		ctx = x.cache.ctx

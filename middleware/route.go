@@ -53,6 +53,8 @@ type Route struct {
 	slots *semaphore.Weighted // nil without MaxFills
 
 	partitioned, keyed bool
+	// hidesOuter is set once a request has come through a writer with a header of its own.
+	hidesOuter atomic.Bool
 	// firstTally spares a policy of one route the look-up by name.
 	firstTally atomic.Pointer[tally]
 }

@@ -144,37 +144,6 @@ func (x *exchange) screenCredentials() reason.Code {
 	return reason.None
 }
 
-// screenOuter notes what outer middleware has put in the response so far.
-func (x *exchange) screenOuter() {
-	h := x.w.Header()
-	if len(h) == 0 {
-		return
-	}
-	for name, lines := range h {
-		if rules.Misspelt(name) {
-			rules.Canonicalize(h)
-			x.screenOuter()
-			return
-		}
-		switch name {
-		case "Set-Cookie":
-			if len(lines) > 0 && !x.route.policy.Public {
-				x.traits |= outerCookie | apart
-			}
-		case "Cache-Status":
-			x.traits |= outerStatus
-		case "Vary":
-			x.traits |= outerVary
-		case "Content-Encoding":
-			x.traits |= outerEncoding
-		case "Access-Control-Allow-Origin":
-			x.traits |= outerCORS
-		case ownControlHeader, tagsField:
-			x.traits |= outerDirections
-		}
-	}
-}
-
 // readBody reads the body that is part of the key, and leaves it for the handler
 // to read again. A body that it cannot read whole bypasses, unharmed.
 func (x *exchange) readBody() reason.Code {

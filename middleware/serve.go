@@ -61,13 +61,15 @@ func (x *exchange) answerFromMemory(key []byte) bool {
 // The exchange and its key can then stay on the stack for a hit or a bypass.
 func (x *exchange) onHeap(key []byte, next func(*exchange)) {
 	moved := new(*x)
-	moved.key, moved.baseLen, moved.vary, moved.search = append([]byte(nil), key...), len(key), nil, search{}
+	moved.search = search{}
+	moved.setKey(key)
 	defer func() { x.tally, x.report = moved.tally, moved.report }()
 	next(moved)
 }
 
 // find is the life of a request that memory could not answer at once.
 func (x *exchange) find() {
+	x.lookOutside()
 	if x.r.Method == http.MethodHead && x.answerFromGet() {
 		return
 	}
@@ -78,9 +80,7 @@ func (x *exchange) find() {
 		}
 		switch found.use {
 		case useFresh, useStale:
-			if !x.refreshIfDue(found.item) {
-				x.answer(found)
-			}
+			x.answerAndRefresh(found)
 		case useShared:
 			x.answer(found)
 		case useFailure:
@@ -112,6 +112,12 @@ type exchange struct {
 	partition string
 	body      []byte         // of a POST or QUERY
 	wishes    *rules.Control // nil unless ClientControl applies
+
+	// What outer middleware has done, or may do. See [outer.View].
+	outerVary     []string
+	hiddenCookies int
+	unseen        func() bool
+	tied          bool
 
 	// key is the request's base key, up to baseLen, and then the values of vary.
 	// Only an exchange on the heap holds it.

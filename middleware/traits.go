@@ -25,11 +25,12 @@ const (
 
 	// From what outer middleware has put in the response.
 	outerCookie
-	outerVary
 	outerEncoding
 	outerCORS
 	outerStatus
 	outerDirections
+	// outerHidden is set once the fields behind a writer with its own header have been noted.
+	outerHidden
 
 	// apart requests may use a stored response, but join no herd.
 	apart

@@ -1,11 +1,13 @@
 package gincache
 
 import (
+	"maps"
 	"reflect"
 
 	"github.com/gin-gonic/gin"
 
 	"github.com/corral/corral/internal/detach"
+	"github.com/corral/corral/internal/outer"
 	"github.com/corral/corral/middleware"
 )
 
@@ -34,6 +36,9 @@ func (ch *chain) Detach() middleware.Chain {
 		if detach.Bound(value) {
 			return nil
 		}
+	}
+	if outer.Look(c.Writer, maps.Values(copied.Keys)).Tied {
+		return nil
 	}
 	for _, name := range chainFields {
 		detach.CopyField(copied, c, name)

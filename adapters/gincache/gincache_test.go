@@ -74,6 +74,40 @@ func TestKeyThatHoldsTheWriterForcesTheForeground(t *testing.T) {
 	pod.Get("/").OK("run 2")
 }
 
+// cartWriter sets a cookie for a cart that the handler has filled.
+type cartWriter struct {
+	gin.ResponseWriter
+	cart map[string]int
+}
+
+func (w cartWriter) WriteHeader(status int) {
+	if len(w.cart) > 0 {
+		w.Header().Set("Set-Cookie", "cart=1")
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func TestKeyThatTheWriterHoldsForcesTheForeground(t *testing.T) {
+	var runs atomic.Int64
+	pod := start(t, rig.Config{Policy: middleware.Policy{StaleWhileRevalidate: time.Hour}}, func(r *gin.Engine, cached gin.HandlerFunc) {
+		r.GET("/", func(c *gin.Context) {
+			cart := map[string]int{}
+			c.Set("cart", cart)
+			c.Writer = cartWriter{c.Writer, cart}
+		}, cached, func(c *gin.Context) {
+			if runs.Add(1) == 2 {
+				c.MustGet("cart").(map[string]int)["gift"]++
+			}
+			middleware.Tag(c.Writer, "t")
+			c.String(200, "run %d", runs.Load())
+		})
+	}).Pods[0]
+	pod.Get("/").OK("run 1")
+	rig.Must(t, pod.Expire(t.Context(), "t"))
+	pod.Get("/").OK("run 2").Has("Set-Cookie", "cart=1")
+	pod.Get("/").OK("run 3")
+}
+
 func TestOptionsReadTheContext(t *testing.T) {
 	var runs atomic.Int64
 	pod := start(t, rig.Config{}, func(r *gin.Engine, cached gin.HandlerFunc) {

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/alexedwards/scs/v2"
 	"github.com/coder/websocket"
@@ -18,9 +20,11 @@ import (
 	"github.com/gin-contrib/sessions"
 	"github.com/gin-contrib/sessions/cookie"
 	"github.com/gin-gonic/gin"
+	chimiddleware "github.com/go-chi/chi/v5/middleware"
 	gorilla "github.com/gorilla/websocket"
 	"github.com/klauspost/compress/gzhttp"
 	"github.com/rs/cors"
+	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
 
 	"github.com/corral/corral/adapters/gincache"
 	"github.com/corral/corral/internal/rig"
@@ -161,6 +165,47 @@ func TestSessionManagersCookieIsNeverShared(t *testing.T) {
 		}}).Pods[0].URL()
 		rig.Fetch(t, url).OK("run 1")
 		rig.Fetch(t, url).OK("run 2")
+	})
+}
+
+func TestSessionManagerBehindAHeldHeadSharesOnlyWhatEarnsNoCookie(t *testing.T) {
+	manager := scs.New()
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		for _, holder := range []func(http.Handler) http.Handler{
+			func(h http.Handler) http.Handler { return gzhttp.GzipHandler(h) },
+			func(h http.Handler) http.Handler { return http.TimeoutHandler(h, rig.Patience, "") },
+		} {
+			url := f.Start(t, rig.Config{
+				Outer: func(h http.Handler) http.Handler { return manager.LoadAndSave(holder(h)) },
+				Handler: func(w http.ResponseWriter, r *http.Request, run int) {
+					if rig.Numbered(w, r, run); !manager.Exists(r.Context(), "token") && run == 1 {
+						manager.Put(r.Context(), "token", run)
+					}
+				},
+			}).Pods[0].URL()
+			rig.Fetch(t, url, "Accept-Encoding", "gzip").OK("run 1").Because("unseen-cookie")
+			rig.Fetch(t, url, "Accept-Encoding", "gzip").OK("run 2").Has("Set-Cookie")
+			rig.Fetch(t, url, "Accept-Encoding", "gzip").OK("run 2").Because("memory")
+		}
+	})
+}
+
+func TestUsualWritersLeaveTheRefreshInTheBackground(t *testing.T) {
+	type sessionKey struct{}
+	type session struct{ User string }
+	usual := func(h http.Handler) http.Handler {
+		inner := otelhttp.NewHandler(gzhttp.GzipHandler(chimiddleware.Compress(1)(h)), "shop")
+		logger := chimiddleware.RequestLogger(&chimiddleware.DefaultLogFormatter{Logger: log.New(io.Discard, "", 0)})
+		return logger(chimiddleware.WithValue(sessionKey{}, &session{})(inner))
+	}
+	each(t, compressors, func(t *testing.T, f rig.Framework) {
+		pod := f.Start(t, rig.Config{Outer: usual, Policy: middleware.Policy{StaleWhileRevalidate: time.Hour}, Handler: func(w http.ResponseWriter, _ *http.Request, _ int) {
+			middleware.Tag(w, "t")
+			io.WriteString(w, prose)
+		}}).Pods[0]
+		rig.Fetch(t, pod.URL(), "Accept-Encoding", "gzip").Because("cold")
+		rig.Must(t, pod.Expire(t.Context(), "t"))
+		rig.Fetch(t, pod.URL(), "Accept-Encoding", "gzip").Because("stale-while-revalidate")
 	})
 }
 

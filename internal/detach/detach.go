@@ -5,6 +5,7 @@ package detach
 
 import (
 	"context"
+	"iter"
 	"net/http"
 	"reflect"
 	"runtime"
@@ -23,28 +24,51 @@ var (
 func Context(ctx context.Context) (context.Context, bool) {
 	detached := context.WithoutCancel(ctx)
 	seen := map[any]bool{}
-	// The context package has no way to list values, so walk its layers.
-	for layer := reflect.ValueOf(ctx); layer.IsValid(); layer = parent(layer) {
-		fields := reflect.Indirect(layer)
-		if fields.Type().String() != "context.valueCtx" {
+	for layer := range layers(ctx) {
+		key, value, isValue := valueOf(layer)
+		switch {
+		case !isValue:
 			if holdsWriter(layer.Type()) {
 				return nil, false
 			}
-			continue
-		}
-		key, value := expose(fields.FieldByName("key")).Interface(), expose(fields.FieldByName("val")).Interface()
-		if seen[key] {
-			continue
-		}
-		seen[key] = true
-		if Bound(value) {
+		case seen[key]:
+		case Bound(value):
 			return nil, false
-		}
-		if pooled(reflect.TypeOf(value)) {
-			detached = context.WithValue(detached, key, copyOf(reflect.ValueOf(value)).Interface())
+		default:
+			if seen[key] = true; pooled(reflect.TypeOf(value)) {
+				detached = context.WithValue(detached, key, copyOf(reflect.ValueOf(value)).Interface())
+			}
 		}
 	}
 	return detached, true
+}
+
+// Values yields the values that ctx carries.
+func Values(ctx context.Context) iter.Seq[any] {
+	return func(yield func(any) bool) {
+		for layer := range layers(ctx) {
+			if _, value, isValue := valueOf(layer); isValue && !yield(value) {
+				return
+			}
+		}
+	}
+}
+
+// layers yields ctx and the contexts beneath it, because the context package has
+// no way to list values.
+func layers(ctx context.Context) iter.Seq[reflect.Value] {
+	return func(yield func(reflect.Value) bool) {
+		for layer := reflect.ValueOf(ctx); layer.IsValid() && yield(layer); {
+			layer = parent(layer)
+		}
+	}
+}
+
+func valueOf(layer reflect.Value) (key, value any, ok bool) {
+	if layer.Type().String() != "*context.valueCtx" {
+		return nil, nil, false
+	}
+	return Expose(layer.Elem().FieldByName("key")).Interface(), Expose(layer.Elem().FieldByName("val")).Interface(), true
 }
 
 // parent returns the context that a layer wraps, or the zero Value.
@@ -88,7 +112,7 @@ func copyOf(v reflect.Value) reflect.Value {
 
 func copySlices(fields reflect.Value) {
 	for _, field := range fields.Fields() {
-		if field = expose(field); field.Kind() == reflect.Slice {
+		if field = Expose(field); field.Kind() == reflect.Slice {
 			field.Set(copyOf(field))
 		} else if field.Kind() == reflect.Struct {
 			copySlices(field)
@@ -96,14 +120,14 @@ func copySlices(fields reflect.Value) {
 	}
 }
 
-// expose lifts reflect's ban on an unexported field, which must be addressable.
-func expose(field reflect.Value) reflect.Value {
+// Expose lifts reflect's ban on an unexported field, which must be addressable.
+func Expose(field reflect.Value) reflect.Value {
 	return reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem()
 }
 
 // CopyField copies one field, exported or not, between two structs of one type.
 func CopyField[T any](to, from *T, name string) {
-	expose(reflect.ValueOf(to).Elem().FieldByName(name)).Set(expose(reflect.ValueOf(from).Elem().FieldByName(name)))
+	Expose(reflect.ValueOf(to).Elem().FieldByName(name)).Set(Expose(reflect.ValueOf(from).Elem().FieldByName(name)))
 }
 
 // Bound reports whether a value of v's type ties a handler to its own response:

@@ -34,6 +34,7 @@ const (
 	NoStore
 	NoCache
 	SetCookie
+	UnseenCookie
 	VaryAll
 	Status
 	NoFreshness
@@ -79,7 +80,7 @@ var names = [Count]string{
 	Cold: "cold", Expired: "expired", Purged: "purged", Unvouched: "older-than-purge-log",
 	Unreadable: "unreadable", Reload: "reload", Revalidated: "revalidated", RedisDown: "redis-error",
 
-	Private: "private", NoStore: "no-store", NoCache: "no-cache", SetCookie: "set-cookie",
+	Private: "private", NoStore: "no-store", NoCache: "no-cache", SetCookie: "set-cookie", UnseenCookie: "unseen-cookie",
 	VaryAll: "vary-all", Status: "status", NoFreshness: "no-freshness", TooLarge: "too-large",
 	Stream: "stream", Trailers: "trailers", Partial: "partial", TagLimit: "tag-limit",
 	BadGroups: "bad-cache-groups", Nested: "nested", Unanswered: "unanswered", Superseded: "superseded",
