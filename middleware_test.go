@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -331,15 +330,11 @@ func TestNoGoroutineOutlivesClose(t *testing.T) {
 
 func TestClosedCacheBypasses(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		var log rig.Log
-		pod := f.Start(t, rig.Config{Options: options{Logger: log.Logger()}}).Pods[0]
+		pod := f.Start(t, rig.Config{}).Pods[0]
 		pod.Get("/").OK("run 1")
 		rig.Must(t, pod.Close())
 		rig.Must(t, pod.Close())
 		pod.Get("/").OK("run 2").Because("closed")
 		rig.Equal(t, "Purge", pod.Purge(t.Context(), "t"), middleware.ErrClosed)
-		pod.Do("PUT", "/", "").OK("run 3")
-		pod.Do("PUT", "/", "").OK("run 4")
-		rig.Equal(t, "warnings", strings.Count(log.String(), "a write after Close"), 1)
 	})
 }

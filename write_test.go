@@ -83,3 +83,21 @@ func TestWritePurgesBeforeItsResponseAndAfterItsHandler(t *testing.T) {
 		})
 	}
 }
+
+func TestWriteAfterCloseStillPurgesTheOthers(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		var log rig.Log
+		fleet := f.Start(t, rig.Config{Pods: 2, Options: options{Logger: log.Logger()}})
+		closed, other := fleet.Pods[0], fleet.Pods[1]
+		other.Get("/").OK("run 1")
+		rig.Must(t, closed.Close())
+		closed.Do("PUT", "/", "").OK("run 2")
+		other.Get("/").OK("run 3").Because("purged")
+		rig.Equal(t, "the log", log.String(), "")
+
+		rig.Must(t, closed.Client.Close())
+		closed.Do("PUT", "/", "").OK("run 4")
+		closed.Do("PUT", "/", "").OK("run 5")
+		rig.Equal(t, "warnings", strings.Count(log.String(), "a write after Close"), 1)
+	})
+}

@@ -47,6 +47,7 @@ type Cache struct {
 	memory *memory.Tier
 	notes  *memory.Tier // how recent runs ended, by the key that they ran for
 	log    *purge.Log
+	rdb    redis.UniversalClient
 	link   *link.Link   // nil without Redis
 	store  *store.Store // nil without Redis
 
@@ -95,6 +96,7 @@ func New(rdb redis.UniversalClient, o Options) (*Cache, error) {
 
 func (c *Cache) connect(rdb redis.UniversalClient) (err error) {
 	o := &c.options
+	c.rdb = rdb
 	c.link, err = link.New(rdb, link.Config{Namespace: o.Namespace, Timeout: o.RedisTimeout, Logger: o.Logger, OnError: c.redisFailed})
 	if err == nil {
 		c.store, err = store.New(c.link, o.LockTTL)
@@ -104,9 +106,9 @@ func (c *Cache) connect(rdb redis.UniversalClient) (err error) {
 
 // Close hands this instance's locks to others, cancels its background refreshes
 // and waits for its goroutines. It leaves the Redis client open. Later requests
-// bypass the cache and purge nothing, so call it after the server has shut down.
-// It fails if purges could not be delivered, or if a refresh
-// still runs five seconds after it was cancelled.
+// bypass the cache, and only writes still purge, so call it after the server has
+// shut down. It fails if purges could not be delivered, or if a refresh still
+// runs five seconds after it was cancelled.
 func (c *Cache) Close() error { return c.close() }
 
 func (c *Cache) shutDown() error {

@@ -3,6 +3,7 @@ package middleware
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
@@ -85,9 +86,25 @@ func (w *writeRun) purge() {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), c.options.RedisTimeout)
 	defer cancel()
-	if errors.Is(c.purge(ctx, appendTags(subjects, groups)), ErrClosed) {
+	subjects = appendTags(subjects, groups)
+	if c.purge(ctx, subjects) != nil && c.closed.Load() && c.link != nil {
+		c.purgeAfterClose(ctx, subjects)
+	}
+}
+
+// purgeAfterClose tells the other instances of a write that outlasted Close. It
+// opens a cache for that purge alone, so that nothing keeps running.
+func (c *Cache) purgeAfterClose(ctx context.Context, subjects []purge.Subject) {
+	o := c.options
+	o.MemoryBytes, o.Logger = -1, slog.New(slog.DiscardHandler)
+	brief, err := New(c.rdb, o)
+	if err == nil {
+		_ = brief.purge(ctx, subjects) // Close tries again what was not delivered
+		err = brief.Close()
+	}
+	if err != nil {
 		c.lateWrite.Do(func() {
-			c.options.Logger.Error("corral: a write after Close purged nothing; close the cache after the server")
+			c.options.Logger.Error("corral: a write after Close purged nothing; close Redis's client after the server", "error", err)
 		})
 	}
 }
