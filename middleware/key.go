@@ -2,7 +2,7 @@ package middleware
 
 import (
 	"crypto/sha256"
-	mathbits "math/bits"
+	"math/bits"
 	"net/http"
 	"net/textproto"
 	"net/url"
@@ -85,7 +85,7 @@ func (x *exchange) appendHeaders(key []byte) []byte {
 		present &^= hasForwardingHost
 	}
 	for ; present != 0; present &= present - 1 {
-		key = x.appendField(key, forwardingHeaders[mathbits.TrailingZeros64(uint64(present))])
+		key = x.appendField(key, forwardingHeaders[bits.TrailingZeros64(uint64(present))])
 	}
 	if x.traits.has(hasForwarded) {
 		if with := rules.AppendForwarded(append(key, 'f'), x.r.Header["Forwarded"], hosts); len(with) > len(key)+2 {

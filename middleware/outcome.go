@@ -114,12 +114,11 @@ func (x *exchange) whyMissed() reason.Code {
 func (x *exchange) label() []string { return label(x.outcome, x.why, x.stored) }
 
 func label(o Outcome, why reason.Code, stored bool) []string {
-	i := bits(stored)
-	return labels[o][why][i : i+1 : i+1]
+	return labels[o][why][bit(stored)][:]
 }
 
 // labels holds every Cache-Status value (RFC 9211), without and with "stored".
-var labels = func() (all [outcomes][reason.Count][2]string) {
+var labels = func() (all [outcomes][reason.Count][2][1]string) {
 	hadCopy := []reason.Code{reason.Expired, reason.Revalidated, reason.StaleIfError}
 	for o := range outcomes {
 		for why := range reason.Count {
@@ -141,7 +140,7 @@ var labels = func() (all [outcomes][reason.Count][2]string) {
 				how = "; fwd=request"
 			}
 			detail := "; detail=" + why.String()
-			all[o][why] = [2]string{"corral" + how + detail, "corral" + how + "; stored" + detail}
+			all[o][why] = [2][1]string{{"corral" + how + detail}, {"corral" + how + "; stored" + detail}}
 		}
 	}
 	return all

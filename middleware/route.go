@@ -74,7 +74,8 @@ func (c *Cache) Route(p Policy, h Hooks) (*Route, error) {
 			StaleWhileRevalidate: p.StaleWhileRevalidate, StaleIfError: p.StaleIfError,
 		},
 	}
-	rt.shape = rules.AppendText([]byte{bits(p.Public, rt.partitioned, rt.keyed, p.IgnoreHost, p.Compress)}, c.options.Version)
+	sharing := bit(p.Public) | bit(rt.partitioned)<<1 | bit(rt.keyed)<<2 | bit(p.IgnoreHost)<<3 | bit(p.Compress)<<4
+	rt.shape = rules.AppendText([]byte{sharing}, c.options.Version)
 	if p.MaxFills > 0 {
 		rt.slots = semaphore.NewWeighted(int64(p.MaxFills))
 	}
@@ -83,12 +84,9 @@ func (c *Cache) Route(p Policy, h Hooks) (*Route, error) {
 	return rt, nil
 }
 
-// bits packs up to eight conditions into a byte, the first into its lowest bit.
-func bits(conditions ...bool) (packed byte) {
-	for i, set := range conditions {
-		if set {
-			packed |= 1 << i
-		}
+func bit(set bool) byte {
+	if set {
+		return 1
 	}
-	return packed
+	return 0
 }

@@ -63,7 +63,7 @@ func (x *exchange) onHeap(key []byte, next func(*exchange)) {
 	moved := new(*x)
 	moved.search = search{}
 	moved.setKey(key)
-	defer func() { x.tally, x.report = moved.tally, moved.report }()
+	defer func() { x.report = moved.report }()
 	next(moved)
 }
 

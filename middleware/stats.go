@@ -206,7 +206,7 @@ func (x *exchange) learnPublic(it *memory.Item) {
 // count reports a request that has ended.
 func (x *exchange) count() {
 	t := x.finalTally()
-	t.requests[x.outcome][x.why][bits(x.stored || x.outcome == Stale && x.called)].Add(1)
+	t.requests[x.outcome][x.why][bit(x.stored || x.outcome == Stale && x.called)].Add(1)
 	if x.called {
 		t.countRun(x.fill)
 	}

@@ -29,7 +29,7 @@ type Item struct {
 	// Since is the purge generation from which the item is known to be untouched.
 	Since uint64
 
-	etags, lengths [rules.Codings]string
+	etags, lengths [rules.Codings][1]string // as header values
 	lastModified   string
 	// HasCacheStatus is set if a cache behind the handler has given that field.
 	HasCacheStatus bool
@@ -62,14 +62,14 @@ func (it *Item) Prepare() {
 	it.lastModified, it.HasCacheStatus = it.field("Last-Modified"), it.field("Cache-Status") != ""
 	for coding, body := range it.Bodies {
 		if len(body) > 0 {
-			it.lengths[coding] = strconv.Itoa(len(body))
+			it.lengths[coding][0] = strconv.Itoa(len(body))
 		}
 		if coding == int(rules.Identity) {
-			it.etags[coding] = etag
+			it.etags[coding][0] = etag
 		} else if etag != "" && len(body) > 0 {
 			open, quoted := strings.CutSuffix(etag, `"`)
-			if it.etags[coding] = open + "-" + rules.Coding(coding).String(); quoted {
-				it.etags[coding] += `"`
+			if it.etags[coding][0] = open + "-" + rules.Coding(coding).String(); quoted {
+				it.etags[coding][0] += `"`
 			}
 		}
 	}
@@ -140,19 +140,19 @@ func (it *Item) Supersedes(other *Item) bool {
 
 // Validators returns the validators of one form of the response.
 func (it *Item) Validators(c rules.Coding) rules.Validators {
-	return rules.Validators{ETag: it.etags[c], LastModified: it.lastModified}
+	return rules.Validators{ETag: it.etags[c][0], LastModified: it.lastModified}
 }
 
 // Describe sets the header fields of one form of the response, but for its length.
 func (it *Item) Describe(h http.Header, c rules.Coding) {
 	entry.Apply(h, it.Fields)
-	if it.ETag != "" || c != rules.Identity && it.etags[c] != "" {
-		h["Etag"] = it.etags[c : c+1 : c+1]
+	if it.ETag != "" || c != rules.Identity && it.etags[c][0] != "" {
+		h["Etag"] = it.etags[c][:]
 	}
 }
 
 // Length returns the Content-Length of one form, which must not be empty.
-func (it *Item) Length(c rules.Coding) []string { return it.lengths[c : c+1 : c+1] }
+func (it *Item) Length(c rules.Coding) []string { return it.lengths[c][:] }
 
 // weight estimates the bytes that the item keeps alive.
 func (it *Item) weight() int64 {

@@ -71,7 +71,13 @@ func AppendField(key []byte, name string, lines []string) []byte {
 // AppendLower is AppendText with the ASCII letters in lower case.
 func AppendLower(key []byte, s string) []byte {
 	key = AppendText(key, s)
-	for i := range len(s) {
+	// Capitals lack a bit that small letters, digits, "." and "-" all have.
+	const caseBits = 0x2020202020202020
+	i := 0
+	for i+8 <= len(s) && binary.LittleEndian.Uint64([]byte(s[i:i+8]))&caseBits == caseBits {
+		i += 8
+	}
+	for ; i < len(s); i++ {
 		if s[i]-'A' < 26 {
 			key[len(key)-len(s)+i] += 'a' - 'A'
 		}
