@@ -29,6 +29,7 @@ func TestRedisKeysAreThoseOfFormat1(t *testing.T) {
 		{digests: "{6Psj6APICnem5UnanJZTxo6l}", target: "/a", header: []string{"X-Forwarded-Host", "a", "Forwarded", "for=x;Proto=HTTPS;host=b"}, policy: middleware.Policy{IgnoreHost: true, Public: true}},
 		{digests: "{SeU__mlMwzDEWMWiT5d_lXQI}", target: "/a", header: []string{"Origin", "https://a.example", "X-A", ` 1 ,"2,3",`, "X-A", "4"}, policy: middleware.Policy{Vary: []string{"X-A", "X-B"}}},
 		{digests: "{EdKxY3NMLCEBlPajitO0kdCX} {EdKxY3NMLCEBlPajitO0kdCX}:9AEhikIHgRvGwUoUUzYmvabG", target: "/vary", header: []string{"Accept-Language", "en-GB, DE;q=0.5"}},
+		{digests: "{O0lvPR3mcZumhvMVDJG1nc98}", target: "/a", header: []string{"X-Forwarded-Proto", "https", "X-Forwarded-Prefix", ""}},
 		{digests: "{7Lyk4jU5LTb5ErwGY-6H6UQh}", method: "HEAD", target: "/a"},
 		{digests: "{erGjF8KuMLvDEtFg-QcMGB9w}", method: "POST", target: "/a", body: "{}", header: []string{"Content-Type", "application/json"}, policy: middleware.Policy{Methods: []string{"POST"}}},
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -78,6 +79,8 @@ func TestOuterCookieCountsUnlessPublic(t *testing.T) {
 }
 
 func timeout(next http.Handler) http.Handler { return http.TimeoutHandler(next, rig.Patience, "") }
+
+var withWriter = withValue(func(w http.ResponseWriter, _ *http.Request) http.ResponseWriter { return w })
 
 // buffering holds the whole response back, as compressors hold a short one.
 func buffering(next http.Handler) http.Handler {
@@ -188,6 +191,8 @@ func TestRequestThatIsGivenACookieStartsNoRefresh(t *testing.T) {
 		time.Sleep(2 * time.Minute)
 		pod.Get("/", "New-Visitor", "7").OK("1 for <nil>").Has("Set-Cookie", "id=7")
 		time.Sleep(time.Second)
+		pod.Get("/", "New-Visitor", "8", "If-None-Match", "*").Want(304, "").Has("Set-Cookie", "id=8")
+		time.Sleep(time.Second)
 		pod.Get("/").OK("1 for <nil>")
 		time.Sleep(time.Second)
 		pod.Get("/").OK("2 for <nil>")
@@ -195,7 +200,8 @@ func TestRequestThatIsGivenACookieStartsNoRefresh(t *testing.T) {
 }
 
 func TestWritersThatShareNothingLeaveTheRefreshInTheBackground(t *testing.T) {
-	outer := stack(late("Server", "shop"), timeout, buffering, withValue(func(http.ResponseWriter, *http.Request) *visit { return &visit{} }))
+	parameters := withValue(func(http.ResponseWriter, *http.Request) map[string]string { return map[string]string{} })
+	outer := stack(parameters, late("Server", "shop"), timeout, buffering, withValue(func(http.ResponseWriter, *http.Request) *visit { return &visit{} }))
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		pod := f.Start(t, rig.Config{Outer: outer, Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: changingVisit(2)}).Pods[0]
 		rig.Fetch(t, pod.URL()).OK("run 1")
@@ -227,9 +233,8 @@ func TestFieldsSetOutsideATimeoutCount(t *testing.T) {
 }
 
 func TestCookieSetThroughAWriterOutsideATimeoutIsPrivate(t *testing.T) {
-	outer := stack(withValue(func(w http.ResponseWriter, _ *http.Request) http.ResponseWriter { return w }), timeout)
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		pod := f.Start(t, rig.Config{Outer: outer, Policy: policy{Public: true}, Handler: func(w http.ResponseWriter, r *http.Request, run int) {
+		pod := f.Start(t, rig.Config{Outer: stack(withWriter, timeout), Policy: policy{Public: true}, Handler: func(w http.ResponseWriter, r *http.Request, run int) {
 			r.Context().Value(contextKey{}).(http.ResponseWriter).Header().Set("Set-Cookie", "a=b")
 			rig.Numbered(w, r, run)
 		}}).Pods[0]
@@ -238,7 +243,7 @@ func TestCookieSetThroughAWriterOutsideATimeoutIsPrivate(t *testing.T) {
 	})
 }
 
-func TestRequestThatHasTimedOutStoresNothing(t *testing.T) {
+func TestRequestThatHasTimedOutRunsNoHandler(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		gate, served := rig.NewGate(t), make(chan struct{})
 		afterGate := func(next http.Handler) http.Handler {
@@ -249,11 +254,87 @@ func TestRequestThatHasTimedOutStoresNothing(t *testing.T) {
 			})
 		}
 		atOnce := func(next http.Handler) http.Handler { return http.TimeoutHandler(next, 0, "late") }
-		pod := f.Start(t, rig.Config{Outer: stack(atOnce, afterGate)}).Pods[0]
-		pod.Get("/").Want(503, "late")
+		fleet := f.Start(t, rig.Config{Outer: stack(atOnce, afterGate)})
+		fleet.Pods[0].Get("/").Want(503, "late")
 		gate.Open()
-		rig.Receive(t, "the handler's end", served)
-		rig.Equal(t, "responses stored", len(pod.Stored("/")), 0)
+		rig.Receive(t, "the request's end", served)
+		fleet.WantRuns(0)
+	})
+}
+
+func TestLeaderThatLeavesBehindATimeoutCausesNoStampede(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		// A handler that can reach the hidden header may have set a cookie there.
+		for runs, outer := range map[int]layer{1: timeout, 2: stack(withWriter, timeout)} {
+			gate := rig.NewGate(t)
+			fleet := f.Start(t, rig.Config{Outer: outer, Handler: held(gate, 1, rig.Numbered)})
+			ctx, leave := context.WithCancel(t.Context())
+			leader := fleet.Pods[0].Go(ctx, "/")
+			fleet.AwaitRuns(1)
+			herd := fleet.Herd(10, "/")
+			fleet.AwaitWaiting(10)
+			leave()
+			leader.Wait()
+			gate.Open()
+			herd.Want(200, fmt.Sprint("run ", runs))
+		}
+	})
+}
+
+// ownWriter keeps the response to itself, and need not wrap anything.
+type ownWriter struct {
+	http.ResponseWriter
+	header http.Header
+}
+
+func (w *ownWriter) Header() http.Header       { return w.header }
+func (*ownWriter) WriteHeader(int)             {}
+func (*ownWriter) Write(p []byte) (int, error) { return len(p), nil }
+
+// sharedWriter may have given up, and does not say so in a way that corral knows.
+type sharedWriter struct {
+	ownWriter
+	header http.Header
+	_      atomic.Bool
+}
+
+// watchedWriter counts the looks at its header.
+type watchedWriter struct {
+	discard
+	looks int
+}
+
+func (w *watchedWriter) Header() http.Header { w.looks++; return w.discard.Header() }
+
+func TestUnknownWritersAreLeftAlone(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		h, beneath := http.Header{}, &watchedWriter{discard: discard{}}
+		for _, w := range []http.ResponseWriter{&ownWriter{header: h}, &sharedWriter{ownWriter: ownWriter{beneath, h}, header: h}} {
+			clear(h)
+			f.Start(t, rig.Config{}).Pods[0].Handler.ServeHTTP(w, rig.NewRequest("GET", "/", ""))
+			rig.Equal(t, "Cache-Status", h.Get("Cache-Status"), "corral; fwd=uri-miss; stored; detail=cold")
+		}
+		rig.Equal(t, "looks beneath a writer that another goroutine may use", beneath.looks, 0)
+	})
+}
+
+// logWriter copies the body for a log, and sets no cookie.
+type logWriter struct {
+	http.ResponseWriter
+	body bytes.Buffer
+	user *userSession
+}
+
+type userSession struct{}
+
+func TestWriterThatCopiesTheBodyHoldsNothingBack(t *testing.T) {
+	logging := visiting(func(w http.ResponseWriter, _ *http.Request) http.ResponseWriter {
+		return &logWriter{w, bytes.Buffer{}, &userSession{}}
+	})
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		pod := f.Start(t, rig.Config{Outer: logging}).Pods[0]
+		pod.Get("/").OK("run 1")
+		pod.Get("/").OK("run 1")
 	})
 }
 

@@ -58,8 +58,8 @@ func (x *exchange) noteHidden(view outer.View) {
 	x.traits |= outerHidden
 	x.noteOuter(view.Hidden)
 	x.hiddenCookies = len(view.Hidden["Set-Cookie"])
-	if view.TimedOut { // nobody will read the response, and nothing is known of it
-		x.traits |= outerCookie | apart
+	if view.GaveUp {
+		x.traits |= outerGaveUp
 	}
 }
 
@@ -68,7 +68,7 @@ func (x *exchange) noteHidden(view outer.View) {
 func (x *exchange) lookOutside() {
 	view := outer.Look(x.w, detach.Values(x.r.Context()))
 	x.tied, x.unseen = view.Tied, view.Unseen
-	if (view.Hidden != nil || view.TimedOut) && !x.traits.has(outerHidden) {
+	if (view.Hidden != nil || view.GaveUp) && !x.traits.has(outerHidden) {
 		x.route.hidesOuter.Store(true)
 		x.noteHidden(view)
 		x.setKey(x.appendKey(nil))
@@ -88,8 +88,15 @@ func (r *run) cookieOutOfSight() reason.Code {
 		return reason.None
 	}
 	if x.traits.has(outerHidden) && !r.exposed.Load() {
-		if view := outer.Look(x.w, noValues); view.TimedOut || len(view.Hidden["Set-Cookie"]) > x.hiddenCookies {
+		view := outer.Look(x.w, noValues)
+		if len(view.Hidden["Set-Cookie"]) > x.hiddenCookies {
 			return reason.SetCookie
+		}
+		// What was seen on arrival still holds, unless the handler has a way to that header.
+		if view.GaveUp {
+			if _, unbound := detach.Context(x.r.Context()); !unbound {
+				return reason.ClientGone
+			}
 		}
 	}
 	if x.unseen != nil && !x.route.policy.Public && x.unseen() {

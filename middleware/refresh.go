@@ -40,12 +40,9 @@ func (x *exchange) refreshDue(it *memory.Item) bool {
 
 // answerAndRefresh answers from a stored copy, and starts its refresh if that is due.
 func (x *exchange) answerAndRefresh(found finding) {
-	done := x.claimRefresh(found.item)
-	if done == nil {
-		x.answer(found)
-	} else if twin := x.detach(); twin != nil {
-		x.writeBody(x.answerHeadAndStart(found, twin, done))
-	} else if !x.refresh(done) {
+	if done := x.claimRefresh(found.item); done != nil {
+		x.writeBody(x.startRefresh(found, done))
+	} else {
 		x.answer(found)
 	}
 }
@@ -64,21 +61,30 @@ func (x *exchange) claimRefresh(it *memory.Item) (done func()) {
 	return done
 }
 
-// answerHeadAndStart sends the head and starts the twin's refresh, unless outer
-// middleware answers the head with a cookie, which the twin's response could depend on.
-func (x *exchange) answerHeadAndStart(found finding, twin *exchange, done func()) (body []byte) {
-	var start bool
-	defer func() { // also after a writer's panic
-		if start {
-			go twin.refresh(done)
-		} else {
+// startRefresh refreshes in the foreground, or sends the old copy's head and
+// refreshes in the background. It returns the body that is still to be sent.
+func (x *exchange) startRefresh(found finding, done func()) (body []byte) {
+	var detached bool
+	defer func() {
+		if !detached {
 			done()
 		}
 	}()
-	if body = x.answerHead(found); len(body) > 0 {
-		x.chain.Commit(x.w)
+	twin := x.detach()
+	if twin == nil && x.refresh() {
+		return nil
 	}
-	start = !x.cookieSent()
+	if body = x.answerHead(found); twin == nil {
+		return body
+	}
+	// If the head earns a cookie on its way out, the twin's response could depend on it.
+	x.chain.Commit(x.w)
+	if detached = !x.cookieSent(); detached {
+		go func() {
+			defer done()
+			twin.refresh()
+		}()
+	}
 	return body
 }
 
@@ -105,8 +111,7 @@ func (x *exchange) detach() *exchange {
 
 // refresh replaces x.renewing, unless another instance does, and reports
 // whether it has answered the request.
-func (x *exchange) refresh(done func()) bool {
-	defer done()
+func (x *exchange) refresh() bool {
 	ctx := x.r.Context()
 	if x.background {
 		ctx = x.cache.ctx

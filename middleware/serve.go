@@ -69,7 +69,10 @@ func (x *exchange) onHeap(key []byte, next func(*exchange)) {
 
 // find is the life of a request that memory could not answer at once.
 func (x *exchange) find() {
-	x.lookOutside()
+	if x.lookOutside(); x.traits.has(outerGaveUp) { // its key is not known, and nobody will read its answer
+		x.leave()
+		return
+	}
 	if x.r.Method == http.MethodHead && x.answerFromGet() {
 		return
 	}

@@ -45,7 +45,7 @@ func (r *run) decline(why reason.Code) {
 }
 
 func (r *run) passNote(why reason.Code) *sealed {
-	if r.alone && (r.x.marked || why == reason.Partial || r.x.traits.has(hasCredentials)) {
+	if why == reason.ClientGone || r.alone && (r.x.marked || why == reason.Partial || r.x.traits.has(hasCredentials)) {
 		return nil
 	}
 	// What one user's credentials brought about says nothing about anonymous requests.

@@ -31,6 +31,8 @@ const (
 	outerDirections
 	// outerHidden is set once the fields behind a writer with its own header have been noted.
 	outerHidden
+	// outerGaveUp is set if that writer had stopped waiting for the request.
+	outerGaveUp
 
 	// apart requests may use a stored response, but join no herd.
 	apart
@@ -98,7 +100,7 @@ func (t *headerTable) scan(h http.Header) (found traits, size int) {
 			length += len(line)
 		}
 		size += len(name) + length
-		if length == 0 || name == "" {
+		if len(lines) == 0 || name == "" {
 			continue
 		}
 		if word, bit := filterPlace(name); t.filter[word]&bit == 0 {
@@ -116,6 +118,9 @@ func (t *headerTable) scan(h http.Header) (found traits, size int) {
 			if trait.has(hasCookies) {
 				trait = hasCredentials
 			}
+		}
+		if length == 0 { // an empty field counts only where it is part of the key
+			trait &= hasForwarding
 		}
 		found |= trait
 	}

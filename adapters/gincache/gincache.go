@@ -112,6 +112,7 @@ func (ch *chain) Next(w http.ResponseWriter, r *http.Request) error {
 var ginsWriter = reflect.TypeOf(new(gin.Context).Copy().Writer)
 
 func (*chain) Commit(w http.ResponseWriter) {
+	delete(w.Header(), writtenField)
 	if outer, ok := w.(gin.ResponseWriter); ok && reflect.TypeOf(w) == ginsWriter {
 		outer.WriteHeaderNow()
 	} else if ok { // a wrapper may finish the header at its first write

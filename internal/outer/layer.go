@@ -35,6 +35,8 @@ type shape struct {
 	references []int
 	// holds is set if it has room to hold a response back.
 	holds bool
+	// concurrent is set if it has the means to be shared between goroutines.
+	concurrent bool
 	// named is set if its names speak of a session or a cookie.
 	named bool
 }
@@ -77,20 +79,23 @@ func shapeOf(t reflect.Type) *shape {
 		case kind == reflect.Pointer, kind == reflect.Map, kind == reflect.Func, kind == reflect.Interface:
 			s.references = append(s.references, i)
 		}
-		s.named = s.named || namesSession(f.Type.String()) || kind == reflect.String && strings.Contains(strings.ToLower(f.Name), "cookie")
+		name := strings.TrimPrefix(f.Type.String(), "*")
+		s.concurrent = s.concurrent || kind == reflect.Chan || strings.HasPrefix(name, "sync.") || strings.HasPrefix(name, "atomic.")
+		s.named = s.named || namesSession(name) || kind == reflect.String && strings.Contains(strings.ToLower(f.Name), "cookie")
 	}
+	// An outer policy's writer is shared only with its own timers.
+	s.concurrent = s.concurrent && t.String() != "middleware.recorder"
 	return s
 }
 
-// namesSession judges the name of a type or a function, without its import path.
 func namesSession(name string) bool {
-	name = strings.ToLower(strings.TrimPrefix(path.Base(name), "*"))
+	name = strings.ToLower(name)
 	return strings.Contains(name, "session") || strings.Contains(name, "cookie") || strings.HasPrefix(name, "scs.")
 }
 
 // keepsSession reports whether the layer's type, or one of its hooks, is named for a session or a cookie.
 func (l layer) keepsSession() bool {
-	return l.named || slices.ContainsFunc(l.references, func(i int) bool { return namesSession(hookName(l.Field(i))) })
+	return l.named || slices.ContainsFunc(l.references, func(i int) bool { return namesSession(path.Base(hookName(l.Field(i)))) })
 }
 
 // hookName returns the full name of the function in a field, or "".
@@ -103,20 +108,18 @@ func hookName(field reflect.Value) string {
 
 func (l layer) field(i int) reflect.Value { return detach.Expose(l.Field(i)) }
 
-// reaches reports whether the layer holds a value that the handler could change,
-// or has a hook or the request and comes from the same package as that value.
+// reaches reports whether the layer holds a pointer or a map that the request
+// carries, or could get at one from its own package, by a hook or by the request.
 func (l layer) reaches(state reflect.Value) bool {
-	var home string // stays empty for a plain map, which any package may use
-	switch kind := state.Kind(); {
-	case kind == reflect.Pointer && state.Type() != serverType:
-		home = state.Type().Elem().PkgPath()
-	case kind == reflect.Map:
-		home = state.Type().PkgPath()
-	default:
+	if kind := state.Kind(); kind != reflect.Pointer && kind != reflect.Map || state.IsNil() || state.Type() == serverType {
 		return false
 	}
-	atHome := home == "" || home == l.Type().PkgPath()
-	return !state.IsNil() && (l.named && atHome || slices.ContainsFunc(l.references, func(i int) bool {
+	home := state.Type().PkgPath()
+	if state.Kind() == reflect.Pointer {
+		home = state.Type().Elem().PkgPath()
+	}
+	atHome := home != "" && home == l.Type().PkgPath()
+	return l.named && atHome || slices.ContainsFunc(l.references, func(i int) bool {
 		f := l.Field(i)
 		switch {
 		case f.IsNil():
@@ -129,5 +132,5 @@ func (l layer) reaches(state reflect.Value) bool {
 			f = f.Elem()
 		}
 		return f.Type() == state.Type() && f.Pointer() == state.Pointer()
-	}))
+	})
 }

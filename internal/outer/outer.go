@@ -20,8 +20,9 @@ type View struct {
 	// Hidden is a copy of the fields that were set outside a writer with a header
 	// of its own, such as http.TimeoutHandler's. It is nil if there is no such writer.
 	Hidden http.Header
-	// TimedOut is set if that writer has given up, so that nothing beneath it may be read.
-	TimedOut bool
+	// GaveUp is set if that writer no longer waits for the handler, so that
+	// nothing beneath it may be read.
+	GaveUp bool
 	// Tied is set if a writer may act on what the handler does to the request's values.
 	Tied bool
 	// Unseen reports whether a session layer may set its cookie after the cache has
@@ -38,61 +39,65 @@ func Look(w http.ResponseWriter, values iter.Seq[any]) (v View) {
 		if !wraps {
 			break
 		}
-		if l.header >= 0 && l.CanAddr() {
-			if l.mutex >= 0 { // it may answer a timeout from another goroutine
+		if l.header >= 0 {
+			// It may answer a timeout from another goroutine.
+			if !l.CanAddr() || l.concurrent && (l.mutex < 0 || l.gaveUp < 0) {
+				break
+			}
+			if l.concurrent {
 				mutex := l.field(l.mutex).Addr().Interface().(*sync.Mutex)
-				if v.TimedOut = !mutex.TryLock(); v.TimedOut {
-					break
-				}
+				mutex.Lock()
 				defer mutex.Unlock()
-				if v.TimedOut = l.gaveUp >= 0 && !l.Field(l.gaveUp).IsZero(); v.TimedOut {
+				if v.GaveUp = !l.Field(l.gaveUp).IsZero(); v.GaveUp {
 					break
 				}
 			}
 			v.uncover(l)
 		}
-		held = held || l.holds
-		v.weigh(l, held, values)
-		next = l.Field(l.inner)
+		// A writer's own buffer may be only a copy for a log, unless its name says otherwise.
+		v.weigh(l, held || l.holds && namesSession(l.Type().String()), values)
+		held, next = held || l.holds, l.Field(l.inner)
 	}
 	return v
 }
 
 func (v *View) uncover(l layer) {
+	defer func() { _ = recover() }() // a writer that only captures may wrap nothing
 	field := l.field(l.inner)
 	if field.Kind() == reflect.Struct {
 		field = field.Addr()
 	}
-	inner, ok := reflect.TypeAssert[http.ResponseWriter](field)
-	if !ok || reflect.ValueOf(inner.Header()).Pointer() == l.Field(l.header).Pointer() {
+	beneath := field.Interface().(http.ResponseWriter).Header()
+	if reflect.ValueOf(beneath).Pointer() == l.Field(l.header).Pointer() {
 		return
 	}
 	if v.Hidden == nil {
 		v.Hidden = http.Header{}
 	}
-	for name, lines := range inner.Header() {
+	for name, lines := range beneath {
 		name = http.CanonicalHeaderKey(name)
 		v.Hidden[name] = slices.Concat(v.Hidden[name], lines)
 	}
 }
 
 func (v *View) weigh(l layer, held bool, values iter.Seq[any]) {
-	session, changed := l.keepsSession(), func() bool { return true }
-	if len(l.references) > 0 || session {
-		for value := range values {
-			if state := reflect.ValueOf(value); l.reaches(state) {
-				v.Tied, session = true, session || namesSession(state.Type().String())
-				if state.Type().String() == "*scs.sessionData" { // it says when it will set its cookie
-					changed = func() bool {
-						status := state.Elem().FieldByName("status")
-						return !status.IsValid() || !status.IsZero()
-					}
-				}
+	session := l.keepsSession()
+	if !session && len(l.references) == 0 {
+		return
+	}
+	v.Tied = v.Tied || session
+	var statuses []reflect.Value // scs's sessions say whether they will set their cookies
+	for value := range values {
+		if state := reflect.ValueOf(value); l.reaches(state) {
+			if v.Tied = true; state.Type().String() == "*scs.sessionData" {
+				statuses = append(statuses, state.Elem().FieldByName("status"))
 			}
 		}
 	}
-	v.Tied = v.Tied || session
 	if earlier := v.Unseen; held && session {
-		v.Unseen = func() bool { return changed() || earlier != nil && earlier() }
+		changed := func(status reflect.Value) bool { return !status.IsValid() || !status.IsZero() }
+		v.Unseen = func() bool {
+			return statuses == nil || slices.ContainsFunc(statuses, changed) || earlier != nil && earlier()
+		}
 	}
 }
