@@ -61,7 +61,7 @@ func (x *exchange) appendKey(key []byte) []byte {
 
 // setKey makes a base key the exchange's own.
 func (x *exchange) setKey(key []byte) {
-	x.key, x.baseLen, x.vary = append([]byte(nil), key...), len(key), nil
+	x.key, x.baseLen, x.vary = append(x.key[:0], key...), len(key), nil
 }
 
 // setMethod puts a method's letter at the end of the base key, and drops any variant.

@@ -120,6 +120,8 @@ func (x *exchange) screenIdentity() reason.Code {
 const (
 	credentialTrials = 100
 	credentialSample = 128
+	// Past credentialSample samples, only one in credentialThinning of them is taken.
+	credentialThinning = 8
 )
 
 func (x *exchange) hasCommonCredentials() bool {
@@ -136,7 +138,7 @@ func (x *exchange) screenCredentials() reason.Code {
 	switch n := t.credentialed.Add(1); {
 	case n <= credentialTrials:
 		x.traits |= apart
-	case n%credentialSample == 0:
+	case n%credentialSample == 0 && n <= credentialSample*credentialSample, n%(credentialSample*credentialThinning) == 0:
 		x.traits |= apart | memoryOnly
 	default:
 		return reason.Credentials

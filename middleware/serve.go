@@ -2,6 +2,7 @@ package middleware
 
 import (
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/corral/corral/internal/clock"
@@ -60,12 +61,21 @@ func (x *exchange) answerFromMemory(key []byte) bool {
 // onHeap goes on with a copy of the exchange that other goroutines may know.
 // The exchange and its key can then stay on the stack for a hit or a bypass.
 func (x *exchange) onHeap(key []byte, next func(*exchange)) {
-	moved := new(*x)
-	moved.search = search{}
+	moved := exchanges.Get().(*exchange)
+	space := moved.key
+	*moved = *x
+	moved.key, moved.search = space, search{}
 	moved.setKey(key)
-	defer func() { x.report = moved.report }()
+	defer func() {
+		if x.report = moved.report; x.outcome == Hit { // no other goroutine has seen it
+			*moved = exchange{key: moved.key}
+			exchanges.Put(moved)
+		}
+	}()
 	next(moved)
 }
+
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 // find is the life of a request that memory could not answer at once.
 func (x *exchange) find() {

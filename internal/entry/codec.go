@@ -130,6 +130,10 @@ type reader struct {
 }
 
 func (r *reader) number() uint64 {
+	if r.at < len(r.bytes) && r.bytes[r.at] < 0x80 && !r.bad { // most are one byte
+		r.at++
+		return uint64(r.bytes[r.at-1])
+	}
 	n, size := binary.Uvarint(r.bytes[r.at:])
 	if r.bad = r.bad || size <= 0; r.bad {
 		return 0

@@ -29,8 +29,9 @@ type Item struct {
 	// Since is the purge generation from which the item is known to be untouched.
 	Since uint64
 
-	etags, lengths [rules.Codings][1]string // as header values
-	lastModified   string
+	plain        form
+	packed       *[rules.Codings - 1]form // nil unless there are compressed forms
+	lastModified string
 	// HasCacheStatus is set if a cache behind the handler has given that field.
 	HasCacheStatus bool
 	entry.Entry
@@ -42,6 +43,26 @@ type Item struct {
 
 	softPurged atomic.Bool
 	subjects   []purge.Subject
+}
+
+// form holds the header values that differ between the codings of a response.
+type form struct{ etag, length [1]string }
+
+func newForm(etag string, bodies [rules.Codings][]byte, c rules.Coding) form {
+	if c != rules.Identity && etag != "" {
+		open, quoted := strings.CutSuffix(etag, `"`)
+		if etag = open + "-" + c.String(); quoted {
+			etag += `"`
+		}
+	}
+	return form{[1]string{etag}, [1]string{strconv.Itoa(len(bodies[c]))}}
+}
+
+func (it *Item) form(c rules.Coding) *form {
+	if c == rules.Identity {
+		return &it.plain
+	}
+	return &it.packed[c-1]
 }
 
 // Prepare derives the item's state from its Entry and At. Call it once, before
@@ -60,18 +81,9 @@ func (it *Item) Prepare() {
 		etag = it.field("Etag")
 	}
 	it.lastModified, it.HasCacheStatus = it.field("Last-Modified"), it.field("Cache-Status") != ""
-	for coding, body := range it.Bodies {
-		if len(body) > 0 {
-			it.lengths[coding][0] = strconv.Itoa(len(body))
-		}
-		if coding == int(rules.Identity) {
-			it.etags[coding][0] = etag
-		} else if etag != "" && len(body) > 0 {
-			open, quoted := strings.CutSuffix(etag, `"`)
-			if it.etags[coding][0] = open + "-" + rules.Coding(coding).String(); quoted {
-				it.etags[coding][0] += `"`
-			}
-		}
+	it.plain = newForm(etag, it.Bodies, rules.Identity)
+	if len(it.Bodies[rules.Gzip]) > 0 {
+		it.packed = &[...]form{newForm(etag, it.Bodies, rules.Gzip), newForm(etag, it.Bodies, rules.Zstd)}
 	}
 }
 
@@ -140,19 +152,19 @@ func (it *Item) Supersedes(other *Item) bool {
 
 // Validators returns the validators of one form of the response.
 func (it *Item) Validators(c rules.Coding) rules.Validators {
-	return rules.Validators{ETag: it.etags[c][0], LastModified: it.lastModified}
+	return rules.Validators{ETag: it.form(c).etag[0], LastModified: it.lastModified}
 }
 
 // Describe sets the header fields of one form of the response, but for its length.
 func (it *Item) Describe(h http.Header, c rules.Coding) {
 	entry.Apply(h, it.Fields)
-	if it.ETag != "" || c != rules.Identity && it.etags[c][0] != "" {
-		h["Etag"] = it.etags[c][:]
+	if f := it.form(c); it.ETag != "" || c != rules.Identity && f.etag[0] != "" {
+		h["Etag"] = f.etag[:]
 	}
 }
 
 // Length returns the Content-Length of one form, which must not be empty.
-func (it *Item) Length(c rules.Coding) []string { return it.lengths[c][:] }
+func (it *Item) Length(c rules.Coding) []string { return it.form(c).length[:] }
 
 // weight estimates the bytes that the item keeps alive.
 func (it *Item) weight() int64 {
@@ -171,6 +183,9 @@ func (it *Item) weight() int64 {
 		text(it.Reason, it.Route, it.Variant, it.ETag) + text(it.Tags...) + text(it.Vary...)
 	for _, f := range it.Fields {
 		size += int(unsafe.Sizeof(f)) + text(f.Name) + text(f.Values...)
+	}
+	if it.packed != nil {
+		size += int(unsafe.Sizeof(*it.packed))
 	}
 	for _, body := range it.Bodies {
 		size += len(body)
