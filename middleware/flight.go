@@ -68,11 +68,11 @@ func (f *flight) land(l landing) {
 	}
 }
 
-// passengers counts the requests in flights, by a hash of their keys. singleflight
-// does not tell, and a wrong yes only makes a request join one before it reads.
-type passengers [1 << 12]atomic.Int32
+// crowd counts requests by a hash of their keys, which singleflight does not. A
+// count that is too high only sends a request through singleflight needlessly.
+type crowd [1 << 12]atomic.Int32
 
-func (p *passengers) of(key []byte) *atomic.Int32 { return &p[xxh3.Hash(key)%uint64(len(p))] }
+func (c *crowd) of(key []byte) *atomic.Int32 { return &c[xxh3.Hash(key)%uint64(len(c))] }
 
 // turn is the right to run the handler, and what must be given back after it.
 type turn struct {

@@ -32,17 +32,25 @@ func (x *exchange) read() finding {
 	if !x.online() {
 		return finding{}
 	}
-	name := string(x.key)
-	shared, _, _ := x.cache.reads.Do(name, func() (any, error) {
-		key := x.redisKey()
-		value, err := x.cache.store.Get(key)
-		it := x.adopt(name, key, value)
-		return reading{it, x.missed, err}, nil
-	})
-	r := shared.(reading)
+	name, readers := string(x.key), x.cache.readers.of(x.key)
+	defer readers.Add(-1)
+	var r reading
+	if readers.Add(1) == 1 { // most reads are alone, and need not pay for sharing
+		r = x.fetch(name)
+	} else {
+		shared, _, _ := x.cache.reads.Do(name, func() (any, error) { return x.fetch(name), nil })
+		r = shared.(reading)
+	}
 	x.afterRedis(r.err)
 	x.missed = cmp.Or(x.missed, r.missed)
 	return x.weigh(r.item, reason.Redis)
+}
+
+func (x *exchange) fetch(name string) reading {
+	key := x.redisKey()
+	value, err := x.cache.store.Get(key)
+	it := x.adopt(name, key, value)
+	return reading{it, x.missed, err}
 }
 
 // reread looks at the response in Redis, then at the note.
