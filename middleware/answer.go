@@ -47,7 +47,7 @@ func (x *exchange) answerFailure(it *memory.Item) {
 // writeHead sends the head that answers the request from an item, and returns
 // the body to follow. For a plain hit it allocates nothing.
 func (x *exchange) writeHead(it *memory.Item) []byte {
-	h := x.w.Header()
+	h := x.header
 	if x.traits.has(outerDirections) {
 		removeDirections(h)
 	}

@@ -22,7 +22,11 @@ const keySpace = 320
 func (x *exchange) appendKey(key []byte) []byte {
 	r, rt := x.r, x.route
 	key = rt.appendHost(key, r)
-	sentPath, sentQuery := asSent(r)
+	var sentPath, sentQuery string
+	plain := r.RequestURI == r.URL.Path && r.RequestURI != "" && r.URL.RawQuery == "" && r.URL.RawPath == ""
+	if !plain {
+		sentPath, sentQuery = asSent(r)
+	}
 	switch {
 	case rt.hooks.Key != nil:
 		key = rules.AppendText(key, rt.hooks.Key(x.chain))
@@ -30,12 +34,12 @@ func (x *exchange) appendKey(key []byte) []byte {
 		key = rules.AppendText(key, rt.policy.Key(r))
 	default:
 		key = rules.AppendQuery(key, r.URL.RawQuery, rt.policy.IgnoreQuery)
-		if sentQuery != r.URL.RawQuery {
+		if !plain && sentQuery != r.URL.RawQuery {
 			key = rules.AppendQuery(append(key, 'q'), sentQuery, rt.policy.IgnoreQuery)
 		}
 	}
 	key = rules.AppendText(append(key, '/'), r.URL.Path)
-	if sentPath != r.URL.Path || r.URL.RawPath != "" {
+	if !plain && (sentPath != r.URL.Path || r.URL.RawPath != "") {
 		key = rules.AppendText(rules.AppendText(append(key, 'p'), sentPath), r.URL.RawPath)
 	}
 	if r.TLS != nil || r.URL.Scheme == "https" {
@@ -154,11 +158,8 @@ func (x *exchange) redisKey() store.Key {
 
 // asSent returns the path and the query before any middleware rewrote them.
 func asSent(r *http.Request) (path, query string) {
-	switch r.RequestURI {
-	case "":
+	if r.RequestURI == "" {
 		return r.URL.EscapedPath(), r.URL.RawQuery
-	case r.URL.Path:
-		return r.URL.Path, ""
 	}
 	path, query, _ = strings.Cut(r.RequestURI, "?")
 	if !strings.HasPrefix(path, "/") {

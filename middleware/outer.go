@@ -12,8 +12,8 @@ import (
 
 // screenOuter notes what outer middleware has put in the response so far.
 func (x *exchange) screenOuter() {
-	if h := x.w.Header(); len(h) > 0 {
-		x.noteOuter(h)
+	if x.header = x.w.Header(); len(x.header) > 0 {
+		x.noteOuter(x.header)
 	}
 	if x.route.hidesOuter.Load() {
 		x.noteHidden(outer.Look(x.w, noValues))

@@ -103,7 +103,8 @@ func (x *exchange) detach() *exchange {
 		return nil
 	}
 	twin := *x
-	twin.chain, twin.r, twin.w = chain, x.r.Clone(ctx), nobody(x.w.Header().Clone())
+	twin.chain, twin.r, twin.header = chain, x.r.Clone(ctx), x.header.Clone()
+	twin.w = nobody(twin.header)
 	twin.key, twin.wishes, twin.background = slices.Clone(x.key), nil, true
 	twin.traits &^= hasValidators | hasRange
 	return &twin

@@ -121,6 +121,7 @@ type exchange struct {
 	tally *tally
 
 	// What screen found.
+	header    http.Header // the response's
 	traits    traits
 	partition string
 	body      []byte         // of a POST or QUERY
