@@ -201,6 +201,24 @@ func TestCredentialsShareWhatIsDeclaredPublic(t *testing.T) {
 	}
 }
 
+func TestRouteThatTurnsPublicIsNoticedByASample(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		for private, sample := range map[int]int{100: 128, 16_384: 16_384 + 1024} {
+			fleet := f.Start(t, rig.Config{Connect: rig.NoRedis, Handler: func(w http.ResponseWriter, _ *http.Request, run int) {
+				if run > private {
+					w.Header().Set("Cache-Control", "public")
+				}
+				io.WriteString(w, "page")
+			}})
+			r := rig.NewRequest("GET", "/", "", "Authorization", "a")
+			for range sample + 10 {
+				fleet.Pods[0].Handler.ServeHTTP(discard{}, r)
+			}
+			fleet.WantRuns(sample)
+		}
+	})
+}
+
 func TestPrivateAnswerOnAPublicRouteReachesNoWaiter(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		gate := rig.NewGate(t)
