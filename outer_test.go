@@ -3,10 +3,13 @@ package corral_test
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -309,10 +312,12 @@ func (w *watchedWriter) Header() http.Header { w.looks++; return w.discard.Heade
 func TestUnknownWritersAreLeftAlone(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		h, beneath := http.Header{}, &watchedWriter{discard: discard{}}
-		for _, w := range []http.ResponseWriter{&ownWriter{header: h}, &sharedWriter{ownWriter: ownWriter{beneath, h}, header: h}} {
+		for detail, w := range map[string]http.ResponseWriter{
+			"stored; detail=cold": &ownWriter{header: h}, "detail=unseen-cookie": &sharedWriter{ownWriter: ownWriter{beneath, h}, header: h},
+		} {
 			clear(h)
 			f.Start(t, rig.Config{}).Pods[0].Handler.ServeHTTP(w, rig.NewRequest("GET", "/", ""))
-			rig.Equal(t, "Cache-Status", h.Get("Cache-Status"), "corral; fwd=uri-miss; stored; detail=cold")
+			rig.Equal(t, "Cache-Status", h.Get("Cache-Status"), "corral; fwd=uri-miss; "+detail)
 		}
 		rig.Equal(t, "looks beneath a writer that another goroutine may use", beneath.looks, 0)
 	})
@@ -363,6 +368,123 @@ func TestSessionLayerBehindAHeldHeadKeepsResponsesPrivate(t *testing.T) {
 				pod.Get("/").OK("run 1")
 				pod.Get("/").OK("run 1")
 			}
+		}
+	})
+}
+
+// tokenWriter sends, as a cookie, the token that its middleware gave the handler.
+type tokenWriter struct {
+	http.ResponseWriter
+	token string
+}
+
+func (w tokenWriter) WriteHeader(status int) {
+	w.Header().Set("Set-Cookie", w.token)
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func lateToken(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		token := rand.Text()
+		next.ServeHTTP(tokenWriter{w, "csrf=" + token}, r.WithContext(context.WithValue(r.Context(), contextKey{}, token)))
+	})
+}
+
+// savingAfterwards holds the response in a plain buffer until it has set its cookie.
+func savingAfterwards(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		buffering(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), contextKey{}, &userSession{})))
+			w.Header().Set("Set-Cookie", "saved=1")
+		})).ServeHTTP(w, r)
+	})
+}
+
+func TestResponseThatReadsAHeldWritersStateIsPrivate(t *testing.T) {
+	reading := func(w http.ResponseWriter, r *http.Request, run int) {
+		if r.URL.Path == "/reads" {
+			_ = r.Context().Value(contextKey{})
+		}
+		rig.Numbered(w, r, run)
+	}
+	for name, outer := range map[string]layer{
+		"pointer": stack(visitLayers["holding"], timeout), "hook": stack(visitLayers["hook"], buffering),
+		"token": stack(lateToken, timeout), "afterwards": savingAfterwards,
+	} {
+		t.Run(name, func(t *testing.T) {
+			rig.Each(t, func(t *testing.T, f rig.Framework) {
+				pod := f.Start(t, rig.Config{Outer: outer, Handler: tagged(reading), Policy: policy{StaleWhileRevalidate: time.Hour}}).Pods[0]
+				pod.Get("/reads").OK("run 1").Because("unseen-cookie")
+				pod.Get("/reads").OK("run 2")
+
+				pod.Get("/").OK("run 3")
+				pod.Get("/").OK("run 3")
+				rig.Must(t, pod.Expire(t.Context(), "t"))
+				pod.Get("/").OK("run 4") // only a foreground run shows what the handler reads
+			})
+		})
+	}
+}
+
+// valueWriter keeps a header of its own, and is passed by value.
+type valueWriter struct {
+	inner  http.ResponseWriter
+	header http.Header
+}
+
+func (w valueWriter) Header() http.Header { return w.header }
+func (valueWriter) WriteHeader(int)       {}
+func (w valueWriter) Write(p []byte) (int, error) {
+	maps.Copy(w.inner.Header(), w.header)
+	return w.inner.Write(p)
+}
+
+// guardedWriter could be shared between goroutines by rules that corral does not know.
+type guardedWriter struct {
+	valueWriter
+	header http.Header
+	_      chan struct{}
+}
+
+// auditWriter has a lock and a header, but that is the request's.
+type auditWriter struct {
+	http.ResponseWriter
+	request http.Header
+	_       sync.Mutex
+}
+
+func wrapping(wrap func(http.ResponseWriter, *http.Request) http.ResponseWriter) layer {
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { next.ServeHTTP(wrap(w, r), r) })
+	}
+}
+
+func TestCookieBeneathAnyOwnHeaderCounts(t *testing.T) {
+	cookie := before(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Set-Cookie", "a=b") })
+	byValue := wrapping(func(w http.ResponseWriter, _ *http.Request) http.ResponseWriter { return valueWriter{w, http.Header{}} })
+	guarded := wrapping(func(w http.ResponseWriter, _ *http.Request) http.ResponseWriter {
+		h := http.Header{}
+		return &guardedWriter{valueWriter: valueWriter{w, h}, header: h}
+	})
+	audited := wrapping(func(w http.ResponseWriter, r *http.Request) http.ResponseWriter {
+		return &auditWriter{ResponseWriter: w, request: r.Header}
+	})
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		for _, c := range []struct {
+			outer layer
+			why   string
+		}{
+			{stack(cookie, byValue), "set-cookie"}, {stack(cookie, byValue, byValue), "set-cookie"},
+			{stack(cookie, timeout, audited), "set-cookie"}, {stack(cookie, guarded), "unseen-cookie"},
+		} {
+			pod := f.Start(t, rig.Config{Outer: c.outer}).Pods[0]
+			pod.Get("/").OK("run 1").Has("Set-Cookie", "a=b").Because(c.why)
+			pod.Get("/").OK("run 2")
+		}
+		for _, c := range []rig.Config{{Outer: byValue}, {Outer: audited}, {Outer: guarded, Policy: policy{Public: true}}} {
+			pod := f.Start(t, c).Pods[0]
+			pod.Get("/").OK("run 1")
+			pod.Get("/").OK("run 1")
 		}
 	})
 }

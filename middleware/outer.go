@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"context"
 	"net/http"
 	"slices"
 
@@ -16,11 +17,12 @@ func (x *exchange) screenOuter() {
 		x.noteOuter(x.header)
 	}
 	if x.route.hidesOuter.Load() {
-		x.noteHidden(outer.Look(x.w, noValues))
+		x.noteHidden(x.lookAtHeaders())
 	}
 }
 
-func noValues(func(any) bool) {}
+// lookAtHeaders spares the walk the request's values.
+func (x *exchange) lookAtHeaders() outer.View { return outer.Look(context.Background(), nil, x.w) }
 
 func (x *exchange) noteOuter(h http.Header) {
 	var vary []string
@@ -66,8 +68,9 @@ func (x *exchange) noteHidden(view outer.View) {
 // lookOutside examines the writers beneath a request that memory could not
 // answer. That costs too much for every hit, unless one of them hides the rest.
 func (x *exchange) lookOutside() {
-	view := outer.Look(x.w, detach.Values(x.r.Context()))
-	x.tied, x.unseen = view.Tied, view.Unseen
+	keeper, _ := x.chain.(outer.Keeper)
+	view := outer.Look(x.r.Context(), keeper, x.w)
+	x.tied, x.late = view.Tied, view.Late
 	if (view.Hidden != nil || view.GaveUp) && !x.traits.has(outerHidden) {
 		x.route.hidesOuter.Store(true)
 		x.noteHidden(view)
@@ -88,7 +91,7 @@ func (r *run) cookieOutOfSight() reason.Code {
 		return reason.None
 	}
 	if x.traits.has(outerHidden) && !r.exposed.Load() {
-		view := outer.Look(x.w, noValues)
+		view := x.lookAtHeaders()
 		if len(view.Hidden["Set-Cookie"]) > x.hiddenCookies {
 			return reason.SetCookie
 		}
@@ -99,7 +102,7 @@ func (r *run) cookieOutOfSight() reason.Code {
 			}
 		}
 	}
-	if x.unseen != nil && !x.route.policy.Public && x.unseen() {
+	if !x.route.policy.Public && x.late.Possible() {
 		return reason.UnseenCookie
 	}
 	return reason.None

@@ -28,7 +28,7 @@ func (x *exchange) takeOverFromOuter() bool {
 // response, and goes on if its client leaves. The server's deadline still holds.
 func (r *run) prepareRequest() {
 	x := r.x
-	ctx := x.r.Context()
+	ctx := x.late.Watch(x.r.Context())
 	deadline, hasDeadline := ctx.Deadline()
 	switch {
 	case x.background:

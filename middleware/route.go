@@ -13,6 +13,10 @@ import (
 
 // Chain is the rest of a framework's handler chain, for one request. It is what
 // an adapter implements; apps use [Cache.Handler] or an adapter instead.
+//
+// If the framework keeps a request's values outside its context, add the method
+// Values() iter.Seq[any], so that corral can tell which of them an outer response
+// writer shares.
 type Chain interface {
 	// Pattern returns the pattern of the route that r matched, or "".
 	Pattern(r *http.Request) string

@@ -7,6 +7,7 @@ import (
 
 	"github.com/corral/corral/internal/clock"
 	"github.com/corral/corral/internal/memory"
+	"github.com/corral/corral/internal/outer"
 	"github.com/corral/corral/internal/reason"
 	"github.com/corral/corral/internal/rules"
 	"github.com/corral/corral/internal/store"
@@ -130,7 +131,7 @@ type exchange struct {
 	// What outer middleware has done, or may do. See [outer.View].
 	outerVary     []string
 	hiddenCookies int
-	unseen        func() bool
+	late          *outer.Late
 	tied          bool
 
 	// key is the request's base key, up to baseLen, and then the values of vary.

@@ -1,13 +1,11 @@
 package gincache
 
 import (
-	"maps"
 	"reflect"
 
 	"github.com/gin-gonic/gin"
 
 	"github.com/corral/corral/internal/detach"
-	"github.com/corral/corral/internal/outer"
 	"github.com/corral/corral/middleware"
 )
 
@@ -36,9 +34,6 @@ func (ch *chain) Detach() middleware.Chain {
 		if detach.Bound(value) {
 			return nil
 		}
-	}
-	if outer.Look(c.Writer, maps.Values(copied.Keys)).Tied {
-		return nil
 	}
 	for _, name := range chainFields {
 		detach.CopyField(copied, c, name)

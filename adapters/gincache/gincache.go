@@ -3,6 +3,8 @@ package gincache
 
 import (
 	"errors"
+	"iter"
+	"maps"
 	"net/http"
 	"reflect"
 
@@ -73,6 +75,8 @@ func New(cache *middleware.Cache, policy middleware.Policy, options ...Option) g
 type chain gin.Context
 
 func (ch *chain) Pattern(*http.Request) string { return (*gin.Context)(ch).FullPath() }
+
+func (ch *chain) Values() iter.Seq[any] { return maps.Values((*gin.Context)(ch).Copy().Keys) }
 
 func (ch *chain) Next(w http.ResponseWriter, r *http.Request) error {
 	c := (*gin.Context)(ch)

@@ -108,6 +108,39 @@ func TestKeyThatTheWriterHoldsForcesTheForeground(t *testing.T) {
 	pod.Get("/").OK("run 3")
 }
 
+func TestKeyThatAHeldWriterHoldsKeepsResponsesPrivate(t *testing.T) {
+	var runs atomic.Int64
+	pod := start(t, rig.Config{}, func(r *gin.Engine, cached gin.HandlerFunc) {
+		r.GET("/", func(c *gin.Context) {
+			cart := map[string]int{}
+			c.Set("cart", cart)
+			outer := cartWriter{c.Writer, cart}
+			held := &heldWriter{ResponseWriter: outer}
+			c.Writer = held
+			c.Next()
+			outer.WriteHeader(200)
+			_, _ = outer.Write(held.body)
+		}, cached, func(c *gin.Context) {
+			c.MustGet("cart").(map[string]int)["gift"]++
+			c.String(200, "run %d", runs.Add(1))
+		})
+	}).Pods[0]
+	pod.Get("/").OK("run 1").Has("Set-Cookie", "cart=1").Because("unseen-cookie")
+	pod.Get("/").OK("run 2")
+}
+
+// heldWriter keeps the response until its middleware sends it.
+type heldWriter struct {
+	gin.ResponseWriter
+	body []byte
+}
+
+func (*heldWriter) WriteHeader(int) {}
+func (w *heldWriter) Write(p []byte) (int, error) {
+	w.body = append(w.body, p...)
+	return len(p), nil
+}
+
 func TestOptionsReadTheContext(t *testing.T) {
 	var runs atomic.Int64
 	pod := start(t, rig.Config{}, func(r *gin.Engine, cached gin.HandlerFunc) {

@@ -13,11 +13,8 @@ import (
 	"sync"
 )
 
-var (
-	contextType = reflect.TypeFor[context.Context]()
-	writerType  = reflect.TypeFor[http.ResponseWriter]()
-	serverType  = reflect.TypeFor[*http.Server]()
-)
+// IsWriter reports whether t is a response writer.
+func IsWriter(t reflect.Type) bool { return t.Implements(reflect.TypeFor[http.ResponseWriter]()) }
 
 // Context returns ctx without its cancellation and with copies of the routers'
 // pooled values. It fails if a value in ctx is bound to the request's response.
@@ -78,7 +75,7 @@ func parent(layer reflect.Value) reflect.Value {
 		return reflect.Value{}
 	}
 	for description, field := range fields.Fields() {
-		if field.Type() == contextType {
+		if field.Type() == reflect.TypeFor[context.Context]() {
 			return field.Elem()
 		}
 		if description.Anonymous && field.Kind() == reflect.Struct {
@@ -147,7 +144,7 @@ func holdsWriter(t reflect.Type) bool {
 	verdict, known := verdicts.Load(t)
 	if !known {
 		// The server knows all its connections, and belongs to no request.
-		verdict = reaches(t, map[reflect.Type]bool{serverType: true})
+		verdict = reaches(t, map[reflect.Type]bool{reflect.TypeFor[*http.Server](): true})
 		verdicts.Store(t, verdict)
 	}
 	return verdict.(bool)
@@ -158,7 +155,7 @@ func reaches(t reflect.Type, seen map[reflect.Type]bool) bool {
 		return false
 	}
 	seen[t] = true
-	if t.Implements(writerType) {
+	if IsWriter(t) {
 		return true
 	}
 	switch t.Kind() {
@@ -172,7 +169,7 @@ func reaches(t reflect.Type, seen map[reflect.Type]bool) bool {
 		}
 	case reflect.Interface: // such as echo.Context, whose Response method gives the writer
 		for method := range t.Methods() {
-			if method.Type.NumOut() == 1 && method.Type.Out(0).Implements(writerType) {
+			if method.Type.NumOut() == 1 && IsWriter(method.Type.Out(0)) {
 				return true
 			}
 		}

@@ -1,7 +1,6 @@
 package outer
 
 import (
-	"bytes"
 	"context"
 	"net/http"
 	"path"
@@ -10,17 +9,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/corral/corral/internal/detach"
 )
 
-var (
-	writerType  = reflect.TypeFor[http.ResponseWriter]()
-	contextType = reflect.TypeFor[context.Context]()
-	requestType = reflect.TypeFor[*http.Request]()
-	serverType  = reflect.TypeFor[*http.Server]()
-	bufferType  = reflect.TypeFor[bytes.Buffer]()
-)
+// minToken is the length from which a string that a writer shares with the
+// request is no coincidence.
+const minToken = 8
 
 // layer is the struct behind a writer that wraps another.
 type layer struct {
@@ -30,11 +26,12 @@ type layer struct {
 
 // shape says what a writer's fields are for, by their indexes. -1 means none.
 type shape struct {
-	inner, header, mutex, gaveUp int
+	inner, mutex, gaveUp int
+	headers, texts       []int
 	// references are the fields through which it could reach a request's state.
 	references []int
-	// holds is set if it has room to hold a response back.
-	holds bool
+	// buffers is set if it has room to hold a body back.
+	buffers bool
 	// concurrent is set if it has the means to be shared between goroutines.
 	concurrent bool
 	// named is set if its names speak of a session or a cookie.
@@ -54,32 +51,37 @@ func layerOf(writer reflect.Value) (l layer, wraps bool) {
 	if !known {
 		s, _ = shapes.LoadOrStore(l.Type(), shapeOf(l.Type()))
 	}
-	l.shape = s.(*shape)
+	if l.shape = s.(*shape); l.inner >= 0 && !l.CanAddr() { // or its fields could not be read
+		copied := reflect.New(l.Type()).Elem()
+		copied.Set(l.Value)
+		l.Value = copied
+	}
 	return l, l.inner >= 0
 }
 
 func shapeOf(t reflect.Type) *shape {
-	s := &shape{inner: -1, header: -1, mutex: -1, gaveUp: -1, named: namesSession(t.String())}
+	s := &shape{inner: -1, mutex: -1, gaveUp: -1, named: namesSession(t.String())}
 	for f := range t.Fields() {
-		i, kind := f.Index[0], f.Type.Kind()
+		i, kind, name := f.Index[0], f.Type.Kind(), strings.TrimPrefix(f.Type.String(), "*")
 		switch {
-		case f.Type.Implements(writerType) || reflect.PointerTo(f.Type).Implements(writerType):
+		case detach.IsWriter(f.Type) || detach.IsWriter(reflect.PointerTo(f.Type)):
 			if s.inner < 0 {
 				s.inner = i
 			}
 			continue
 		case f.Type == reflect.TypeFor[http.Header]():
-			s.header, s.holds = i, true
-		case f.Type == reflect.TypeFor[sync.Mutex]():
+			s.headers = append(s.headers, i)
+		case name == "sync.Mutex", name == "sync.RWMutex":
 			s.mutex = i
-		case f.Name == "err", kind == reflect.Bool && (f.Name == "timeout" || f.Name == "timedOut"):
+		case f.Name == "err", (kind == reflect.Bool || f.Type == reflect.TypeFor[atomic.Bool]()) && (f.Name == "timeout" || f.Name == "timedOut"):
 			s.gaveUp = i
-		case f.Type == bufferType, f.Type == reflect.PointerTo(bufferType), f.Type == reflect.TypeFor[[]byte]():
-			s.holds = true
+		case name == "bytes.Buffer", name == "bufio.Writer", name == "strings.Builder", name == "[]uint8":
+			s.buffers = true
+		case kind == reflect.String:
+			s.texts = append(s.texts, i)
 		case kind == reflect.Pointer, kind == reflect.Map, kind == reflect.Func, kind == reflect.Interface:
 			s.references = append(s.references, i)
 		}
-		name := strings.TrimPrefix(f.Type.String(), "*")
 		s.concurrent = s.concurrent || kind == reflect.Chan || strings.HasPrefix(name, "sync.") || strings.HasPrefix(name, "atomic.")
 		s.named = s.named || namesSession(name) || kind == reflect.String && strings.Contains(strings.ToLower(f.Name), "cookie")
 	}
@@ -108,10 +110,39 @@ func hookName(field reflect.Value) string {
 
 func (l layer) field(i int) reflect.Value { return detach.Expose(l.Field(i)) }
 
+// owns reports whether the layer has h in a field.
+func (l layer) owns(h http.Header) bool {
+	return h != nil && slices.ContainsFunc(l.headers, func(i int) bool { return same(l.Field(i), reflect.ValueOf(h)) })
+}
+
+// lock returns what keeps the layer from giving up, or nil if that is not known.
+func (l layer) lock() sync.Locker {
+	if l.mutex < 0 || l.gaveUp < 0 {
+		return nil
+	}
+	if mutex := reflect.Indirect(l.field(l.mutex)); mutex.IsValid() {
+		return mutex.Addr().Interface().(sync.Locker)
+	}
+	return nil
+}
+
+// hasGivenUp needs the layer's lock.
+func (l layer) hasGivenUp() bool {
+	if flag, ok := l.field(l.gaveUp).Addr().Interface().(*atomic.Bool); ok {
+		return flag.Load()
+	}
+	return !l.Field(l.gaveUp).IsZero()
+}
+
 // reaches reports whether the layer holds a pointer or a map that the request
 // carries, or could get at one from its own package, by a hook or by the request.
-func (l layer) reaches(state reflect.Value) bool {
-	if kind := state.Kind(); kind != reflect.Pointer && kind != reflect.Map || state.IsNil() || state.Type() == serverType {
+// A token counts only for a late layer, since any other shows its cookie in time.
+func (l layer) reaches(state reflect.Value, late bool) bool {
+	if state.Kind() == reflect.String {
+		return late && state.Len() >= minToken &&
+			slices.ContainsFunc(l.texts, func(i int) bool { return strings.Contains(l.Field(i).String(), state.String()) })
+	}
+	if kind := state.Kind(); kind != reflect.Pointer && kind != reflect.Map || state.IsNil() || state.Type() == reflect.TypeFor[*http.Server]() {
 		return false
 	}
 	home := state.Type().PkgPath()
@@ -119,18 +150,19 @@ func (l layer) reaches(state reflect.Value) bool {
 		home = state.Type().Elem().PkgPath()
 	}
 	atHome := home != "" && home == l.Type().PkgPath()
-	return l.named && atHome || slices.ContainsFunc(l.references, func(i int) bool {
+	// Middleware that buffers may save a session itself, once the handler has returned.
+	return atHome && (l.named || l.buffers && namesSession(state.Type().String())) || slices.ContainsFunc(l.references, func(i int) bool {
 		f := l.Field(i)
 		switch {
 		case f.IsNil():
 			return false
 		case f.Kind() == reflect.Func:
 			return atHome || strings.HasPrefix(hookName(f), home+".")
-		case f.Type() == requestType || f.Type().Implements(contextType):
+		case f.Type() == reflect.TypeFor[*http.Request]() || f.Type().Implements(reflect.TypeFor[context.Context]()):
 			return atHome
 		case f.Kind() == reflect.Interface:
 			f = f.Elem()
 		}
-		return f.Type() == state.Type() && f.Pointer() == state.Pointer()
+		return same(f, state)
 	})
 }

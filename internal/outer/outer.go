@@ -5,11 +5,13 @@
 package outer
 
 import (
+	"context"
 	"iter"
 	"net/http"
 	"reflect"
 	"slices"
-	"sync"
+
+	"github.com/corral/corral/internal/detach"
 )
 
 // maxLayers ends the walk through writers that refer to each other.
@@ -23,15 +25,19 @@ type View struct {
 	// GaveUp is set if that writer no longer waits for the handler, so that
 	// nothing beneath it may be read.
 	GaveUp bool
-	// Tied is set if a writer may act on what the handler does to the request's values.
+	// Tied is set if a writer may act on what the handler does with the request's values.
 	Tied bool
-	// Unseen reports whether a session layer may set its cookie after the cache has
-	// returned. It is nil unless the head may be held back before it has passed one.
-	Unseen func() bool
+	Late *Late
 }
 
-// Look walks from w to the server's writer. values yields what the request carries.
-func Look(w http.ResponseWriter, values iter.Seq[any]) (v View) {
+// Keeper is a framework that keeps values for a request outside its context.
+type Keeper interface {
+	Values() iter.Seq[any]
+}
+
+// Look walks from w to the server's writer. ctx and keeper, which may be nil,
+// hold the request's values.
+func Look(ctx context.Context, keeper Keeper, w http.ResponseWriter) (v View) {
 	var held bool
 	next := reflect.ValueOf(w)
 	for range maxLayers {
@@ -39,36 +45,48 @@ func Look(w http.ResponseWriter, values iter.Seq[any]) (v View) {
 		if !wraps {
 			break
 		}
-		if l.header >= 0 {
+		if l.headers != nil && l.owns(headerOf(l.Value)) {
 			// It may answer a timeout from another goroutine.
-			if !l.CanAddr() || l.concurrent && (l.mutex < 0 || l.gaveUp < 0) {
-				break
-			}
 			if l.concurrent {
-				mutex := l.field(l.mutex).Addr().Interface().(*sync.Mutex)
-				mutex.Lock()
-				defer mutex.Unlock()
-				if v.GaveUp = !l.Field(l.gaveUp).IsZero(); v.GaveUp {
+				lock := l.lock()
+				if lock == nil {
+					v.late().possible.Store(true)
+					break
+				}
+				lock.Lock()
+				defer lock.Unlock()
+				if v.GaveUp = l.hasGivenUp(); v.GaveUp {
 					break
 				}
 			}
 			v.uncover(l)
+			held = true
 		}
-		// A writer's own buffer may be only a copy for a log, unless its name says otherwise.
-		v.weigh(l, held || l.holds && namesSession(l.Type().String()), values)
-		held, next = held || l.holds, l.Field(l.inner)
+		v.weigh(ctx, keeper, l, held)
+		held, next = held || l.buffers, l.field(l.inner)
 	}
 	return v
 }
 
-func (v *View) uncover(l layer) {
-	defer func() { _ = recover() }() // a writer that only captures may wrap nothing
-	field := l.field(l.inner)
-	if field.Kind() == reflect.Struct {
-		field = field.Addr()
+func (v *View) late() *Late {
+	if v.Late == nil {
+		v.Late = &Late{}
 	}
-	beneath := field.Interface().(http.ResponseWriter).Header()
-	if reflect.ValueOf(beneath).Pointer() == l.Field(l.header).Pointer() {
+	return v.Late
+}
+
+func headerOf(writer reflect.Value) http.Header {
+	defer func() { _ = recover() }() // a writer that only captures may wrap nothing
+	if writer.Kind() == reflect.Struct {
+		writer = writer.Addr()
+	}
+	return writer.Interface().(http.ResponseWriter).Header()
+}
+
+// uncover notes the header beneath a layer that has its own.
+func (v *View) uncover(l layer) {
+	beneath := headerOf(l.field(l.inner))
+	if beneath == nil || l.owns(beneath) {
 		return
 	}
 	if v.Hidden == nil {
@@ -80,24 +98,39 @@ func (v *View) uncover(l layer) {
 	}
 }
 
-func (v *View) weigh(l layer, held bool, values iter.Seq[any]) {
-	session := l.keepsSession()
-	if !session && len(l.references) == 0 {
+// weigh notes what a layer shares with the handler. held is set if the head may
+// not reach the layer while the cache runs.
+func (v *View) weigh(ctx context.Context, keeper Keeper, l layer, held bool) {
+	session, late := l.keepsSession(), held || l.buffers
+	if shares := session || l.buffers || l.references != nil || late && l.texts != nil; !shares {
 		return
 	}
 	v.Tied = v.Tied || session
-	var statuses []reflect.Value // scs's sessions say whether they will set their cookies
-	for value := range values {
-		if state := reflect.ValueOf(value); l.reaches(state) {
-			if v.Tied = true; state.Type().String() == "*scs.sessionData" {
-				statuses = append(statuses, state.Elem().FieldByName("status"))
+	var statuses []reflect.Value
+	for value := range detach.Values(ctx) {
+		switch state := reflect.ValueOf(value); {
+		case !l.reaches(state, late):
+			continue
+		case state.Type().String() == "*scs.sessionData":
+			statuses = append(statuses, state.Elem().FieldByName("status"))
+		case late:
+			v.late().shared = append(v.late().shared, state)
+		}
+		v.Tied = true
+	}
+	if keeper != nil {
+		for value := range keeper.Values() {
+			if l.reaches(reflect.ValueOf(value), late) {
+				if v.Tied = true; late { // nothing shows whether the handler reads it
+					v.late().possible.Store(true)
+				}
 			}
 		}
 	}
-	if earlier := v.Unseen; held && session {
-		changed := func(status reflect.Value) bool { return !status.IsValid() || !status.IsZero() }
-		v.Unseen = func() bool {
-			return statuses == nil || slices.ContainsFunc(statuses, changed) || earlier != nil && earlier()
+	// A writer's own buffer may be only a copy for a log, unless its name says otherwise.
+	if session && (held || l.buffers && namesSession(l.Type().String())) {
+		if v.late().statuses = append(v.late().statuses, statuses...); statuses == nil {
+			v.Late.possible.Store(true)
 		}
 	}
 }
