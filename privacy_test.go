@@ -268,13 +268,15 @@ func TestDifferentRequestsNeverShare(t *testing.T) {
 		{"/"}, {"https://" + rig.Host + "/"}, {"/", "Host", "other.example"}, {"/", "Host", rig.Host + ":8080"},
 		{"/", "X-Forwarded-Host", "a"}, {"/", "X-Forwarded-Host", "b"}, {"/", "X-Forwarded-Proto", "https"},
 		{"/", "Forwarded", "host=a"}, {"/", "Forwarded", "for=x;proto=a"}, {"/", "Origin", "https://a.example"},
-		{"/", "Accept-Language", "de"}, {"/", "Accept-Language", ""},
+		{"/", "Accept-Language", "de"}, {"/", "Accept-Language", ""}, {"/?old=1"}, {"/?old=2"}, {"/?new=0"},
 	}
 	rewrite := before(func(_ http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.URL.Path, "/same") {
 			r.URL.Path = "/same"
 		} else if path := r.Header.Get("Rewrite"); path != "" {
 			r.URL.Path = path
+		} else if r.URL.Query().Has("old") {
+			r.URL.RawQuery = "new=0"
 		}
 	})
 	rig.Each(t, func(t *testing.T, f rig.Framework) {

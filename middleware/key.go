@@ -21,26 +21,14 @@ const keySpace = 320
 // Changing its bytes orphans the entries that running instances have stored.
 func (x *exchange) appendKey(key []byte) []byte {
 	r, rt := x.r, x.route
-	key = rt.appendHost(key, r)
-	var sentPath, sentQuery string
-	plain := r.RequestURI == r.URL.Path && r.RequestURI != "" && r.URL.RawQuery == "" && r.URL.RawPath == ""
-	if !plain {
-		sentPath, sentQuery = asSent(r)
+	nested, differs := x.takeOverFromOuter(), !isAsSent(r)
+	if key = rt.appendHost(key, r); rt.keyed {
+		key = rules.AppendText(key, x.ownKey())
+	} else if key = rules.AppendQuery(key, r.URL.RawQuery, rt.policy.IgnoreQuery); differs {
+		key = x.appendSentQuery(key)
 	}
-	switch {
-	case rt.hooks.Key != nil:
-		key = rules.AppendText(key, rt.hooks.Key(x.chain))
-	case rt.policy.Key != nil:
-		key = rules.AppendText(key, rt.policy.Key(r))
-	default:
-		key = rules.AppendQuery(key, r.URL.RawQuery, rt.policy.IgnoreQuery)
-		if !plain && sentQuery != r.URL.RawQuery {
-			key = rules.AppendQuery(append(key, 'q'), sentQuery, rt.policy.IgnoreQuery)
-		}
-	}
-	key = rules.AppendText(append(key, '/'), r.URL.Path)
-	if !plain && (sentPath != r.URL.Path || r.URL.RawPath != "") {
-		key = rules.AppendText(rules.AppendText(append(key, 'p'), sentPath), r.URL.RawPath)
+	if key = rules.AppendText(append(key, '/'), r.URL.Path); differs {
+		key = x.appendSentPath(key)
 	}
 	if r.TLS != nil || r.URL.Scheme == "https" {
 		key = append(key, 's')
@@ -48,7 +36,7 @@ func (x *exchange) appendKey(key []byte) []byte {
 	if rt.partitioned {
 		key = rules.AppendText(append(key, 'u'), x.partition)
 	}
-	if x.takeOverFromOuter() {
+	if nested {
 		key = append(key, 'n')
 	}
 	if x.traits.has(hasForwarding|hasForwarded|hasOrigin) || len(rt.policy.Vary)+len(x.outerVary) > 0 {
@@ -61,6 +49,27 @@ func (x *exchange) appendKey(key []byte) []byte {
 	key = append(append(key, 'b'), sum[:]...)
 	key = x.appendField(x.appendField(key, "Content-Type"), "Content-Encoding")
 	return append(key, r.Method[0])
+}
+
+func (x *exchange) ownKey() string {
+	if hook := x.route.hooks.Key; hook != nil {
+		return hook(x.chain)
+	}
+	return x.route.policy.Key(x.r)
+}
+
+func (x *exchange) appendSentQuery(key []byte) []byte {
+	if _, sent := asSent(x.r); sent != x.r.URL.RawQuery {
+		key = rules.AppendQuery(append(key, 'q'), sent, x.route.policy.IgnoreQuery)
+	}
+	return key
+}
+
+func (x *exchange) appendSentPath(key []byte) []byte {
+	if sent, _ := asSent(x.r); sent != x.r.URL.Path || x.r.URL.RawPath != "" {
+		key = rules.AppendText(rules.AppendText(append(key, 'p'), sent), x.r.URL.RawPath)
+	}
+	return key
 }
 
 // setKey makes a base key the exchange's own.
@@ -154,6 +163,19 @@ func (x *exchange) redisKey() store.Key {
 		x.base = store.NewKey(x.cache.options.Namespace, x.key[:x.baseLen])
 	}
 	return x.base.Variant(variantName(x.key[x.baseLen:]))
+}
+
+// isAsSent reports whether r's URL is, byte for byte, its request line's.
+func isAsSent(r *http.Request) bool {
+	u, sent := r.URL, r.RequestURI
+	if u.RawQuery != "" {
+		mark := len(sent) - len(u.RawQuery) - 1
+		if mark < 0 || sent[mark] != '?' || sent[mark+1:] != u.RawQuery {
+			return false
+		}
+		sent = sent[:mark]
+	}
+	return sent == u.Path && u.RawPath == ""
 }
 
 // asSent returns the path and the query before any middleware rewrote them.

@@ -31,6 +31,9 @@ func Members(lines []string) iter.Seq[string] {
 // cutUnquoted cuts s at the first sep outside quotes, and trims the first part.
 // A quote that is never closed hides nothing: "private" may stand behind it.
 func cutUnquoted(s string, sep byte) (before, after string) {
+	if strings.IndexByte(s, sep) < 0 { // as for most fields, and the last member of any
+		return textproto.TrimString(s), ""
+	}
 	opened := -1
 	for i := 0; i < len(s); i++ {
 		switch c := s[i]; {

@@ -101,6 +101,8 @@ func TestKeysOfQueriesAndFields(t *testing.T) {
 	}{
 		{query, "a=1&b=2", "b=2&&a=1&utm%5Fid=3&x", true},
 		{query, "a=1&a=2", "a=2&a=1", false},
+		{query, "a=1&%61=2", "%61=2&a=1", false},
+		{query, "a+b=1&a%20b=2", "a%20b=2&a+b=1", false},
 		{query, "a=1", "a=1&xx=1", false},
 		{query, "a=1", "a=1&x=1;a=2", false},
 		{field, "A: 1, 2", "A: 1|A: 2", true},
@@ -116,10 +118,11 @@ func TestKeysOfQueriesAndFields(t *testing.T) {
 }
 
 func TestAppendLowerFindsACapitalAnywhere(t *testing.T) {
-	const host = "www.shop-1.example:8080/@[z"
-	for i := range len(host) {
-		spelling := host[:i] + strings.ToUpper(host[i:i+1]) + host[i+1:]
-		expect(t, spelling, string(AppendLower([]byte("K"), spelling)), string(AppendText([]byte("K"), host)))
+	for _, host := range []string{"a.b", "shop.org", "www.shop-1.example.org:80", "@[z.example"} {
+		for i := range len(host) {
+			spelling := host[:i] + strings.ToUpper(host[i:i+1]) + host[i+1:]
+			expect(t, spelling, string(AppendLower([]byte("K"), spelling)), string(AppendText([]byte("K"), host)))
+		}
 	}
 }
 

@@ -32,41 +32,43 @@ func AppendQuery(key []byte, query string, ignored Patterns) []byte {
 }
 
 func appendParameters(key []byte, query string, ignored Patterns) []byte {
-	parameters, sorted := make([]parameter, 0, 12), true
+	parameters, sorted, last := make([]parameter, 0, 12), true, ""
 	for query != "" {
-		var p parameter
-		p, query = cutParameter(query)
+		raw := query
+		if i := strings.IndexByte(query, '&'); i >= 0 {
+			raw, query = query[:i], query[i+1:]
+		} else {
+			query = ""
+		}
 		// Some servers split at ";", so an ignored parameter could carry a real one.
-		if p.raw != "" && (!ignored.Match(p.name) || strings.Contains(p.raw, ";")) {
-			sorted = sorted && (len(parameters) == 0 || parameters[len(parameters)-1].name <= p.name)
-			parameters = append(parameters, p)
+		if name := nameOf(raw); raw != "" && (len(ignored) == 0 || !ignored.Match(name) || strings.Contains(raw, ";")) {
+			sorted, last = sorted && last <= name, name
+			parameters = append(parameters, parameter{name, raw})
 		}
 	}
 	if !sorted {
 		slices.SortStableFunc(parameters, func(a, b parameter) int { return strings.Compare(a.name, b.name) })
 	}
-	for _, p := range parameters {
-		key = AppendText(key, p.raw)
+	for i := range parameters {
+		key = AppendText(key, parameters[i].raw)
 	}
 	return append(key, 0)
 }
 
-// cutParameter decodes the name, because "a" and "%61" must keep their order.
-func cutParameter(query string) (p parameter, rest string) {
-	p.raw = query
-	if i := strings.IndexByte(query, '&'); i >= 0 {
-		p.raw, rest = query[:i], query[i+1:]
-	}
-	end, escaped := 0, false
-	for ; end < len(p.raw) && p.raw[end] != '='; end++ {
-		escaped = escaped || p.raw[end] == '%' || p.raw[end] == '+'
-	}
-	if p.name = p.raw[:end]; escaped {
-		if name, err := url.QueryUnescape(p.name); err == nil {
-			p.name = name
+// nameOf decodes a parameter's name, because "a" and "%61" must keep their order.
+func nameOf(raw string) string {
+	for i := range len(raw) {
+		if c := raw[i]; c == '=' {
+			return raw[:i]
+		} else if c == '%' || c == '+' {
+			name, _, _ := strings.Cut(raw, "=")
+			if decoded, err := url.QueryUnescape(name); err == nil {
+				return decoded
+			}
+			return name
 		}
 	}
-	return p, rest
+	return raw
 }
 
 // HasCookie reports whether the Cookie lines hold a cookie that is not ignored.

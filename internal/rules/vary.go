@@ -70,19 +70,29 @@ func AppendField(key []byte, name string, lines []string) []byte {
 
 // AppendLower is AppendText with the ASCII letters in lower case.
 func AppendLower(key []byte, s string) []byte {
-	key = AppendText(key, s)
-	// Capitals lack a bit that small letters, digits, "." and "-" all have.
-	const caseBits = 0x2020202020202020
-	i := 0
-	for i+8 <= len(s) && binary.LittleEndian.Uint64([]byte(s[i:i+8]))&caseBits == caseBits {
-		i += 8
-	}
-	for ; i < len(s); i++ {
-		if s[i]-'A' < 26 {
-			key[len(key)-len(s)+i] += 'a' - 'A'
+	lower := surelyLower(s)
+	if key = AppendText(key, s); !lower {
+		for i := len(key) - len(s); i < len(key); i++ {
+			if key[i]-'A' < 26 {
+				key[i] += 'a' - 'A'
+			}
 		}
 	}
 	return key
+}
+
+// surelyLower looks, eight bytes at a time, for a bit that capitals lack and
+// that small letters, digits, ".", ":" and "-" all have.
+func surelyLower(s string) bool {
+	const caseBits = 0x2020202020202020
+	if len(s) < 8 {
+		return false
+	}
+	all := binary.LittleEndian.Uint64([]byte(s[len(s)-8:]))
+	for ; len(s) > 8; s = s[8:] {
+		all &= binary.LittleEndian.Uint64([]byte(s[:8]))
+	}
+	return all&caseBits == caseBits
 }
 
 // AppendForwarded appends the schemes, and the hosts if wanted, that Forwarded
