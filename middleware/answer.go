@@ -15,21 +15,17 @@ import (
 var codingNames = [rules.Codings]string{rules.Gzip: rules.Gzip.String(), rules.Zstd: rules.Zstd.String()}
 
 // answer sends a response that the request did not run the handler for.
-func (x *exchange) answer(found finding) { x.writeBody(x.answerHead(found)) }
-
-// answerHead is answer up to the body, which it returns.
-func (x *exchange) answerHead(found finding) []byte {
-	switch x.why = found.why; found.use {
-	case useFresh:
-		x.outcome = Hit
-	case useStale:
-		x.outcome = Stale
-	default:
-		x.outcome = Shared
-	}
-	x.stored, x.err = false, found.item.Errors
-	return x.writeHead(found.item)
+func (x *exchange) answer(found finding) {
+	x.accept(found)
+	x.writeBody(x.writeHead(found.item))
 }
+
+// accept notes that a finding will be the request's answer.
+func (x *exchange) accept(found finding) {
+	x.outcome, x.why, x.stored, x.err = outcomeOf[found.use], found.why, false, found.item.Errors
+}
+
+var outcomeOf = [...]Outcome{useFresh: Hit, useStale: Stale, useShared: Shared}
 
 // answerFailure sends the old copy if it may stand in, and otherwise the failure.
 func (x *exchange) answerFailure(it *memory.Item) {
@@ -52,40 +48,60 @@ func (x *exchange) writeHead(it *memory.Item) []byte {
 		removeDirections(h)
 	}
 	// Middleware that has announced an encoding will change the bytes and their number.
-	verbatim := !x.traits.has(outerEncoding)
 	coding := rules.Identity
-	if len(it.Bodies[rules.Gzip]) > 0 && verbatim && !x.traits.has(hasRange) {
+	if len(it.Bodies[rules.Gzip]) > 0 && !x.traits.has(outerEncoding|hasRange) {
 		coding = rules.Negotiate(x.r.Header["Accept-Encoding"])
 	}
-	if it.Describe(h, coding); it.HasCacheStatus || x.traits.has(outerStatus) {
-		entry.Append(h, "Cache-Status", x.label())
+	entry.Apply(h, it.Fields)
+	form := it.Form(coding)
+	if form.OwnETag {
+		h["Etag"] = form.ETag[:]
+	}
+	if label := x.label(); it.HasCacheStatus || x.traits.has(outerStatus) {
+		entry.Append(h, "Cache-Status", label)
 	} else {
-		h["Cache-Status"] = x.label()
+		h["Cache-Status"] = label
 	}
 	if x.outcome != Miss && it.Kind == entry.Response || it.Age >= time.Second {
-		h["Age"] = ageValue(max(x.now-it.At, 0) + it.Age)
+		h["Age"] = ageValue(max(x.now-it.At, 0) + it.Age)[:]
 	}
-	body := it.Bodies[coding]
-	x.status = it.Status
-	if x.pattern == "" {
+	if x.status = it.Status; x.pattern == "" {
 		x.pattern = it.Route
 	}
-
-	switch ok := it.Status == http.StatusOK && it.Kind == entry.Response; {
-	case it.Status == 0: // outer middleware renders it.Errors
+	if it.Status == 0 { // outer middleware renders it.Errors
 		return nil
-	case ok && x.traits.has(hasValidators) && it.Validators(coding).NotModified(x.r.Header):
-		x.status, body = http.StatusNotModified, nil
-		delete(h, "Content-Type")
-	case ok && verbatim && x.traits.has(hasRange) && it.Validators(coding).RangeApplies(x.r.Header):
-		x.status, body = cutRange(h, x.r.Header["Range"], body)
-	case verbatim && len(body) > 0:
-		if h["Content-Length"] = it.Length(coding); coding != rules.Identity {
+	}
+	if x.traits.has(hasValidators | hasRange) {
+		if part, partial := x.cut(it, coding); partial {
+			x.w.WriteHeader(x.status)
+			return part
+		}
+	}
+	body := &it.Bodies[coding]
+	if len(*body) > 0 && !x.traits.has(outerEncoding) {
+		if h["Content-Length"] = form.Length[:]; coding != rules.Identity {
 			h["Content-Encoding"] = codingNames[coding : coding+1 : coding+1]
 		}
 	}
 	x.w.WriteHeader(x.status)
-	return body
+	return *body
+}
+
+// cut reports whether the request's validators or range call for less than the
+// whole response. If so, it describes that part and returns it.
+func (x *exchange) cut(it *memory.Item, coding rules.Coding) (part []byte, partial bool) {
+	switch validators := it.Validators(coding); {
+	case it.Status != http.StatusOK || it.Kind != entry.Response:
+		return nil, false
+	case x.traits.has(hasValidators) && validators.NotModified(x.r.Header):
+		x.status = http.StatusNotModified
+		delete(x.header, "Content-Type")
+		return nil, true
+	case x.traits&(hasRange|outerEncoding) == hasRange && validators.RangeApplies(x.r.Header):
+		x.status, part = cutRange(x.header, x.r.Header["Range"], it.Bodies[coding])
+		return part, true
+	}
+	return nil, false
 }
 
 func (x *exchange) writeBody(body []byte) {
@@ -118,17 +134,17 @@ func cutRange(h http.Header, field []string, body []byte) (status int, part []by
 var ages [1 << 12]atomic.Pointer[age]
 
 type age struct {
-	seconds int64
+	seconds uint64
 	text    [1]string
 }
 
-func ageValue(d time.Duration) []string {
-	seconds := int64(min(d, rules.MaxDuration) / time.Second)
-	slot := &ages[uint64(seconds)%uint64(len(ages))]
+func ageValue(d time.Duration) *[1]string {
+	seconds := uint64(min(d, rules.MaxDuration)) / uint64(time.Second)
+	slot := &ages[seconds%uint64(len(ages))]
 	a := slot.Load()
 	if a == nil || a.seconds != seconds {
-		a = &age{seconds, [1]string{strconv.FormatInt(seconds, 10)}}
+		a = &age{seconds, [1]string{strconv.FormatUint(seconds, 10)}}
 		slot.Store(a)
 	}
-	return a.text[:]
+	return &a.text
 }

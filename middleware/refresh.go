@@ -74,7 +74,8 @@ func (x *exchange) startRefresh(found finding, done func()) (body []byte) {
 	if twin == nil && x.refresh() {
 		return nil
 	}
-	if body = x.answerHead(found); twin == nil {
+	x.accept(found)
+	if body = x.writeHead(found.item); twin == nil {
 		return body
 	}
 	// If the head earns a cookie on its way out, the twin's response could depend on it.

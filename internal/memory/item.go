@@ -1,7 +1,6 @@
 package memory
 
 import (
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,8 +28,8 @@ type Item struct {
 	// Since is the purge generation from which the item is known to be untouched.
 	Since uint64
 
-	plain        form
-	packed       *[rules.Codings - 1]form // nil unless there are compressed forms
+	plain        Form
+	packed       *[rules.Codings - 1]Form // nil unless there are compressed forms
 	lastModified string
 	// HasCacheStatus is set if a cache behind the handler has given that field.
 	HasCacheStatus bool
@@ -45,20 +44,25 @@ type Item struct {
 	subjects   []purge.Subject
 }
 
-// form holds the header values that differ between the codings of a response.
-type form struct{ etag, length [1]string }
+// Form holds the header values that differ between the codings of a response.
+type Form struct {
+	ETag, Length [1]string
+	// OwnETag is set if ETag is not the one among the entry's fields.
+	OwnETag bool
+}
 
-func newForm(etag string, bodies [rules.Codings][]byte, c rules.Coding) form {
+func (it *Item) newForm(etag string, c rules.Coding) Form {
 	if c != rules.Identity && etag != "" {
 		open, quoted := strings.CutSuffix(etag, `"`)
 		if etag = open + "-" + c.String(); quoted {
 			etag += `"`
 		}
 	}
-	return form{[1]string{etag}, [1]string{strconv.Itoa(len(bodies[c]))}}
+	return Form{[1]string{etag}, [1]string{strconv.Itoa(len(it.Bodies[c]))}, it.ETag != "" || c != rules.Identity && etag != ""}
 }
 
-func (it *Item) form(c rules.Coding) *form {
+// Form returns the values for a coding in which the item has a body.
+func (it *Item) Form(c rules.Coding) *Form {
 	if c == rules.Identity {
 		return &it.plain
 	}
@@ -81,9 +85,9 @@ func (it *Item) Prepare() {
 		etag = it.field("Etag")
 	}
 	it.lastModified, it.HasCacheStatus = it.field("Last-Modified"), it.field("Cache-Status") != ""
-	it.plain = newForm(etag, it.Bodies, rules.Identity)
+	it.plain = it.newForm(etag, rules.Identity)
 	if len(it.Bodies[rules.Gzip]) > 0 {
-		it.packed = &[...]form{newForm(etag, it.Bodies, rules.Gzip), newForm(etag, it.Bodies, rules.Zstd)}
+		it.packed = &[...]Form{it.newForm(etag, rules.Gzip), it.newForm(etag, rules.Zstd)}
 	}
 }
 
@@ -107,11 +111,11 @@ func (it *Item) Admit(index *purge.Index) purge.Finding {
 
 // Valid reports whether no purge has voided the item, and takes note of soft ones.
 func (it *Item) Valid(index *purge.Index) bool {
-	checked := max(it.checked.Load(), it.Since)
-	if checked == index.Generation() {
-		return true
-	}
-	f := index.Since(checked, it.subjects)
+	return it.checked.Load() == index.Generation() || it.recheck(index)
+}
+
+func (it *Item) recheck(index *purge.Index) bool {
+	f := index.Since(max(it.checked.Load(), it.Since), it.subjects)
 	if !f.Void() {
 		it.note(f)
 	}
@@ -152,19 +156,8 @@ func (it *Item) Supersedes(other *Item) bool {
 
 // Validators returns the validators of one form of the response.
 func (it *Item) Validators(c rules.Coding) rules.Validators {
-	return rules.Validators{ETag: it.form(c).etag[0], LastModified: it.lastModified}
+	return rules.Validators{ETag: it.Form(c).ETag[0], LastModified: it.lastModified}
 }
-
-// Describe sets the header fields of one form of the response, but for its length.
-func (it *Item) Describe(h http.Header, c rules.Coding) {
-	entry.Apply(h, it.Fields)
-	if f := it.form(c); it.ETag != "" || c != rules.Identity && f.etag[0] != "" {
-		h["Etag"] = f.etag[:]
-	}
-}
-
-// Length returns the Content-Length of one form, which must not be empty.
-func (it *Item) Length(c rules.Coding) []string { return it.form(c).length[:] }
 
 // weight estimates the bytes that the item keeps alive.
 func (it *Item) weight() int64 {
