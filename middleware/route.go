@@ -59,6 +59,8 @@ type Route struct {
 	partitioned, keyed bool
 	// hidesOuter is set once a request has come through a writer with a header of its own.
 	hidesOuter atomic.Bool
+	// seesCredentials is set once a request has had credentials that the policy does not cover.
+	seesCredentials atomic.Bool
 	// firstTally spares a policy of one route the look-up by name.
 	firstTally atomic.Pointer[tally]
 }

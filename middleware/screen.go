@@ -58,7 +58,7 @@ func isSafe(method string) bool {
 }
 
 func (x *exchange) screenHeaders(read bool) reason.Code {
-	if x.tally.credentialed.Load() > credentialTrials && x.hasCommonCredentials() {
+	if x.route.seesCredentials.Load() && x.routeTally().credentialed.Load() > credentialTrials && x.hasCommonCredentials() {
 		// Most of this route's requests end here, so spare them the scan.
 		if why := x.screenCredentials(); why != reason.None {
 			return why
@@ -131,13 +131,14 @@ func (x *exchange) hasCommonCredentials() bool {
 }
 
 func (x *exchange) screenCredentials() reason.Code {
-	t := x.tally
+	t := x.routeTally()
 	if t.public.Load() || x.traits.has(memoryOnly) { // it has been sampled already
 		return reason.None
 	}
 	switch n := t.credentialed.Add(1); {
 	case n <= credentialTrials:
 		x.traits |= apart
+		x.route.seesCredentials.Store(true)
 	case n%credentialSample == 0 && n <= credentialSample*credentialSample, n%(credentialSample*credentialThinning) == 0:
 		x.traits |= apart | memoryOnly
 	default:

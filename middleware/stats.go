@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -171,29 +172,30 @@ func (t *tally) snapshot() RouteStats {
 
 // routeTally returns the tally of the route that the request matched on arrival.
 func (x *exchange) routeTally() *tally {
-	name := x.route.policy.Name
-	if name == "" {
-		if name = x.chain.Pattern(x.r); name == "" {
-			name = otherRoute
-		}
+	if x.tally == nil {
+		x.tally = x.route.tallyOf(x.chain.Pattern(x.r))
 	}
-	first := x.route.firstTally.Load()
-	if first != nil && first.name == name {
-		return first
-	}
-	t := x.cache.stats.route(name)
-	if first == nil {
-		x.route.firstTally.Store(t)
-	}
-	return t
+	return x.tally
 }
 
 // finalTally is the tally of the arrival, unless a router inside the cache has matched since.
 func (x *exchange) finalTally() *tally {
-	if x.pattern != "" && x.pattern != x.tally.name && x.route.policy.Name == "" {
-		return x.cache.stats.route(x.pattern)
+	if x.pattern == "" {
+		return x.routeTally()
 	}
-	return x.tally
+	return x.route.tallyOf(x.pattern)
+}
+
+func (rt *Route) tallyOf(pattern string) *tally {
+	first := rt.firstTally.Load()
+	if first != nil && (rt.policy.Name != "" || first.name == pattern) {
+		return first
+	}
+	t := rt.cache.stats.route(cmp.Or(rt.policy.Name, pattern, otherRoute))
+	if first == nil {
+		rt.firstTally.Store(t)
+	}
+	return t
 }
 
 // learnPublic lets the route's requests with credentials join herds from now on.
