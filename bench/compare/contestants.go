@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -33,6 +34,7 @@ const (
 	bare       = "bare handler"
 	bareGin    = "bare handler on gin"
 	floor      = "the least for the same response, on gin"
+	floorHTTP  = "the least for the same responses"
 	bareGet    = "bare GET"
 )
 
@@ -111,6 +113,8 @@ func (b *bench) instance(name string, s setting, h http.Handler) *instance {
 		in.Handler = &textbookCache{rdb: client, locks: redsync.New(goredis.NewPool(client)), prefix: s.options.Namespace, ttl: s.policy.TTL, next: h}
 	case floor:
 		in.Handler = onGin(leastHit(h))
+	case floorHTTP:
+		in.Handler = leastHits(h)
 	case bareGin:
 		in.Handler = onGin()
 	default:
@@ -130,6 +134,25 @@ func leastHit(h http.Handler) gin.HandlerFunc {
 		}
 		_, _ = c.Writer.Write(recorder.Body.Bytes())
 		c.Abort()
+	}
+}
+
+// leastHits sends corral's five headers and, as any cache must, a body of each
+// hot key's own. The bare handler's one body never leaves the processor's cache.
+func leastHits(h http.Handler) http.HandlerFunc {
+	bodies := map[string][]byte{}
+	for key := range hotKeys {
+		recorder, r := httptest.NewRecorder(), item(key+1)
+		h.ServeHTTP(recorder, r)
+		bodies[r.URL.Path] = recorder.Body.Bytes()
+	}
+	fields := http.Header{
+		"Content-Type": {"application/json"}, "Content-Length": {strconv.Itoa(len(bodies["/items/1"]))},
+		"Etag": {strconv.Quote(rand.Text())}, "Age": {"0"}, "Cache-Status": {"corral; hit; detail=memory"},
+	}
+	return func(w http.ResponseWriter, r *http.Request) {
+		maps.Copy(w.Header(), fields)
+		_, _ = w.Write(bodies[r.URL.Path])
 	}
 }
 

@@ -113,7 +113,7 @@ func overHTTP(b *bench) {
 		log.Println("wrk is not installed")
 		return
 	}
-	names := []string{corralHTTP, corralGin, peerMemory, peerRedis, textbook, bare, "nginx", "Varnish"}
+	names := []string{corralHTTP, corralGin, peerMemory, peerRedis, textbook, floorHTTP, bare, "nginx", "Varnish"}
 	var results []figures
 	for _, c := range []struct {
 		size int
