@@ -87,13 +87,14 @@ func parent(layer reflect.Value) reflect.Value {
 	return reflect.Value{}
 }
 
-// pooled knows the routers that put pooled parameters in the context. Going by
-// name covers all their versions, and links none of them.
+// pooled knows the routers that put pooled parameters in the context, and the
+// attributes that go-chi/httplog reads as the request ends. Going by name covers
+// all their versions, and links none of them.
 func pooled(t reflect.Type) bool {
-	return t != nil && (t.String() == "*chi.Context" || t.String() == "httprouter.Params")
+	return t != nil && (t.String() == "*chi.Context" || t.String() == "httprouter.Params" || t.String() == "*[]slog.Attr")
 }
 
-// copyOf copies a slice, or a pointer to a struct and the slices in that.
+// copyOf copies a slice, or what a pointer leads to and the slices in that.
 func copyOf(v reflect.Value) reflect.Value {
 	if v.IsNil() {
 		return v
@@ -107,12 +108,12 @@ func copyOf(v reflect.Value) reflect.Value {
 	return fresh
 }
 
-func copySlices(fields reflect.Value) {
-	for _, field := range fields.Fields() {
-		if field = Expose(field); field.Kind() == reflect.Slice {
-			field.Set(copyOf(field))
-		} else if field.Kind() == reflect.Struct {
-			copySlices(field)
+func copySlices(v reflect.Value) {
+	if v.Kind() == reflect.Slice {
+		v.Set(copyOf(v))
+	} else if v.Kind() == reflect.Struct {
+		for _, field := range v.Fields() {
+			copySlices(Expose(field))
 		}
 	}
 }

@@ -2,6 +2,7 @@ package detach
 
 import (
 	"context"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -38,5 +39,15 @@ func TestSiteTellsSetUpFromARequest(t *testing.T) {
 	http.HandlerFunc(func(http.ResponseWriter, *http.Request) { during = Here() }).ServeHTTP(nil, nil)
 	if !setUp.AtSetUp() || during.AtSetUp() {
 		t.Errorf("at set-up: %v, in a request: %v", setUp.AtSetUp(), during.AtSetUp())
+	}
+}
+
+func TestRefreshAddsToItsOwnLogAttributes(t *testing.T) {
+	attributes := &[]slog.Attr{slog.Int("a", 1)}
+	detached, _ := Context(context.WithValue(t.Context(), key(1), attributes))
+	own := detached.Value(key(1)).(*[]slog.Attr)
+	(*own)[0], *own = slog.Int("b", 2), append(*own, slog.Int("c", 3))
+	if len(*attributes) != 1 || (*attributes)[0].Key != "a" || len(*own) != 2 {
+		t.Errorf("the request has %v, and its refresh %v", *attributes, *own)
 	}
 }
