@@ -79,11 +79,15 @@ func TestCacheAroundARouterCountsUnderItsPatterns(t *testing.T) {
 	pod.Get("/a/1")
 	pod.Get("/a/2", "Cookie", "a=b")
 	pod.Get("/unknown")
+	outer := http.NewServeMux()
+	outer.Handle("/b/", pod.Handler)
+	pod.Handler = outer
+	pod.Do("OPTIONS", "/b/unknown", "")
 	var got []string
 	for _, route := range pod.Stats().Routes {
 		got = append(got, fmt.Sprint(route.Name, " ", len(route.Requests)))
 	}
-	rig.Equal(t, "routes", strings.Join(got, ", "), "GET /a/{id} 3, other 1")
+	rig.Equal(t, "routes", strings.Join(got, ", "), "/b/ 1, GET /a/{id} 3, other 1")
 }
 
 func TestInspectListsVariantsAndPartitions(t *testing.T) {

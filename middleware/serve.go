@@ -20,30 +20,20 @@ import (
 func (rt *Route) Serve(w http.ResponseWriter, r *http.Request, chain Chain) (ran bool, err error) {
 	var x exchange
 	x.route, x.cache, x.w, x.r, x.chain = rt, rt.cache, w, r, chain
-	var key []byte
-	why := x.screen()
-	if why == reason.None {
-		x.arrive()
-		if key = x.appendKey(make([]byte, 0, keySpace)); x.answerFromMemory(key) {
-			x.count()
-			return false, x.err
-		}
-	}
-	x.goOn(why, key)
-	return x.ran, x.err
-}
-
-// goOn serves a request that may reach the handler, and counts it even if that panics.
-func (x *exchange) goOn(why reason.Code, key []byte) {
 	defer x.count()
-	switch why {
+	switch why := x.screen(); why {
 	case reason.None:
-		x.onHeap(key, (*exchange).find)
+		x.arrive()
+		if key := x.appendKey(make([]byte, 0, keySpace)); !x.answerFromMemory(key) {
+			x.onHeap(key, (*exchange).find)
+		}
 	case reason.Write:
 		x.onHeap(nil, (*exchange).write)
 	default:
+		x.routeTally() // before a router inside the cache changes the pattern
 		x.bypass(why)
 	}
+	return x.ran, x.err
 }
 
 // arrive notes the time, and what is known of purges then.
@@ -72,7 +62,7 @@ func (x *exchange) answerFromMemory(key []byte) bool {
 // onHeap goes on with a copy of the exchange that other goroutines may know.
 // The exchange and its key can then stay on the stack for a hit or a bypass.
 func (x *exchange) onHeap(key []byte, next func(*exchange)) {
-	x.routeTally() // before a router inside the cache, or another goroutine, sees the request
+	x.routeTally() // before other goroutines may read it
 	moved := exchanges.Get().(*exchange)
 	space := moved.key
 	*moved = *x

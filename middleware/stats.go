@@ -173,7 +173,7 @@ func (t *tally) snapshot() RouteStats {
 // routeTally returns the tally of the route that the request matched on arrival.
 func (x *exchange) routeTally() *tally {
 	if x.tally == nil {
-		x.tally = x.route.tallyOf(x.chain.Pattern(x.r))
+		x.tally = x.route.tallyOf(cmp.Or(x.chain.Pattern(x.r), otherRoute))
 	}
 	return x.tally
 }
@@ -191,7 +191,7 @@ func (rt *Route) tallyOf(pattern string) *tally {
 	if first != nil && (rt.policy.Name != "" || first.name == pattern) {
 		return first
 	}
-	t := rt.cache.stats.route(cmp.Or(rt.policy.Name, pattern, otherRoute))
+	t := rt.cache.stats.route(cmp.Or(rt.policy.Name, pattern))
 	if first == nil {
 		rt.firstTally.Store(t)
 	}
