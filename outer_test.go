@@ -337,7 +337,7 @@ func TestWriterThatCopiesTheBodyHoldsNothingBack(t *testing.T) {
 		return &logWriter{w, bytes.Buffer{}, &userSession{}}
 	})
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		pod := f.Start(t, rig.Config{Outer: logging}).Pods[0]
+		pod := f.Start(t, rig.Config{Outer: logging, Handler: changingVisit(1)}).Pods[0]
 		pod.Get("/").OK("run 1")
 		pod.Get("/").OK("run 1")
 	})
@@ -390,6 +390,18 @@ func lateToken(next http.Handler) http.Handler {
 	})
 }
 
+type byteTokenWriter struct {
+	http.ResponseWriter
+	token []byte
+}
+
+func lateByteToken(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		token := []byte(rand.Text())
+		next.ServeHTTP(byteTokenWriter{w, token}, r.WithContext(context.WithValue(r.Context(), contextKey{}, token)))
+	})
+}
+
 // savingAfterwards holds the response in a plain buffer until it has set its cookie.
 func savingAfterwards(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -409,7 +421,7 @@ func TestResponseThatReadsAHeldWritersStateIsPrivate(t *testing.T) {
 	}
 	for name, outer := range map[string]layer{
 		"pointer": stack(visitLayers["holding"], timeout), "hook": stack(visitLayers["hook"], buffering),
-		"token": stack(lateToken, timeout), "afterwards": savingAfterwards,
+		"token": stack(lateToken, timeout), "bytes": stack(lateByteToken, timeout), "afterwards": savingAfterwards,
 	} {
 		t.Run(name, func(t *testing.T) {
 			rig.Each(t, func(t *testing.T, f rig.Framework) {
@@ -446,6 +458,11 @@ type guardedWriter struct {
 	_      chan struct{}
 }
 
+func guard(w http.ResponseWriter, _ *http.Request) http.ResponseWriter {
+	h := http.Header{}
+	return &guardedWriter{valueWriter: valueWriter{w, h}, header: h}
+}
+
 // auditWriter has a lock and a header, but that is the request's.
 type auditWriter struct {
 	http.ResponseWriter
@@ -462,10 +479,7 @@ func wrapping(wrap func(http.ResponseWriter, *http.Request) http.ResponseWriter)
 func TestCookieBeneathAnyOwnHeaderCounts(t *testing.T) {
 	cookie := before(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Set-Cookie", "a=b") })
 	byValue := wrapping(func(w http.ResponseWriter, _ *http.Request) http.ResponseWriter { return valueWriter{w, http.Header{}} })
-	guarded := wrapping(func(w http.ResponseWriter, _ *http.Request) http.ResponseWriter {
-		h := http.Header{}
-		return &guardedWriter{valueWriter: valueWriter{w, h}, header: h}
-	})
+	guarded := wrapping(guard)
 	audited := wrapping(func(w http.ResponseWriter, r *http.Request) http.ResponseWriter {
 		return &auditWriter{ResponseWriter: w, request: r.Header}
 	})
@@ -486,5 +500,41 @@ func TestCookieBeneathAnyOwnHeaderCounts(t *testing.T) {
 			pod.Get("/").OK("run 1")
 			pod.Get("/").OK("run 1")
 		}
+	})
+}
+
+// flashWriter is itself the state that its middleware gives the handler.
+type flashWriter struct {
+	http.ResponseWriter
+	visit visit
+}
+
+func (w *flashWriter) WriteHeader(status int) { w.visit.commit(w.ResponseWriter, status) }
+
+func TestStateInsideAHeldWriterCounts(t *testing.T) {
+	flash := stack(wrapping(func(w http.ResponseWriter, _ *http.Request) http.ResponseWriter {
+		return &flashWriter{ResponseWriter: w}
+	}),
+		withValue(func(w http.ResponseWriter, _ *http.Request) *visit { return &w.(*flashWriter).visit }))
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		pod := f.Start(t, rig.Config{Outer: stack(flash, timeout), Handler: changingVisit(1)}).Pods[0]
+		pod.Get("/").OK("run 1").Has("Set-Cookie", "visit=1").Because("unseen-cookie")
+		pod.Get("/").OK("run 2")
+	})
+}
+
+func TestRefreshBehindAnUnknownTimeoutIsNotShared(t *testing.T) {
+	outer := wrapping(func(w http.ResponseWriter, r *http.Request) http.ResponseWriter {
+		if r.Header.Get("Guarded") != "" {
+			return guard(w, r)
+		}
+		return w
+	})
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		pod := f.Start(t, rig.Config{Outer: outer, Handler: tagged(rig.Numbered), Policy: policy{StaleWhileRevalidate: time.Hour}}).Pods[0]
+		pod.Get("/").OK("run 1")
+		rig.Must(t, pod.Expire(t.Context(), "t"))
+		pod.Get("/", "Guarded", "1").OK("run 2").Because("unseen-cookie")
+		pod.Get("/").OK("run 3")
 	})
 }

@@ -46,7 +46,7 @@ func (w watched) Value(key any) any {
 	return value
 }
 
-// same reports whether v is state, which is a pointer, a map or a string.
+// same reports whether v is state, which is a pointer, a map or text.
 func same(v, state reflect.Value) bool {
 	if !v.IsValid() || v.Type() != state.Type() {
 		return false

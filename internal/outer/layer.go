@@ -14,7 +14,7 @@ import (
 	"github.com/corral/corral/internal/detach"
 )
 
-// minToken is the length from which a string that a writer shares with the
+// minToken is the length from which text that a writer shares with the
 // request is no coincidence.
 const minToken = 8
 
@@ -71,14 +71,14 @@ func shapeOf(t reflect.Type) *shape {
 			continue
 		case f.Type == reflect.TypeFor[http.Header]():
 			s.headers = append(s.headers, i)
-		case name == "sync.Mutex", name == "sync.RWMutex":
+		case f.Type == reflect.TypeFor[sync.Mutex](), f.Type == reflect.TypeFor[sync.RWMutex]():
 			s.mutex = i
 		case f.Name == "err", (kind == reflect.Bool || f.Type == reflect.TypeFor[atomic.Bool]()) && (f.Name == "timeout" || f.Name == "timedOut"):
 			s.gaveUp = i
-		case name == "bytes.Buffer", name == "bufio.Writer", name == "strings.Builder", name == "[]uint8":
+		case name == "bytes.Buffer", name == "bufio.Writer", name == "strings.Builder":
 			s.buffers = true
-		case kind == reflect.String:
-			s.texts = append(s.texts, i)
+		case isText(f.Type):
+			s.texts, s.buffers = append(s.texts, i), s.buffers || kind == reflect.Slice
 		case kind == reflect.Pointer, kind == reflect.Map, kind == reflect.Func, kind == reflect.Interface:
 			s.references = append(s.references, i)
 		}
@@ -88,6 +88,17 @@ func shapeOf(t reflect.Type) *shape {
 	// An outer policy's writer is shared only with its own timers.
 	s.concurrent = s.concurrent && t.String() != "middleware.recorder"
 	return s
+}
+
+func isText(t reflect.Type) bool {
+	return t.Kind() == reflect.String || t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8
+}
+
+func text(v reflect.Value) string {
+	if v.Kind() == reflect.Slice {
+		return string(v.Bytes())
+	}
+	return v.String()
 }
 
 func namesSession(name string) bool {
@@ -120,10 +131,7 @@ func (l layer) lock() sync.Locker {
 	if l.mutex < 0 || l.gaveUp < 0 {
 		return nil
 	}
-	if mutex := reflect.Indirect(l.field(l.mutex)); mutex.IsValid() {
-		return mutex.Addr().Interface().(sync.Locker)
-	}
-	return nil
+	return l.field(l.mutex).Addr().Interface().(sync.Locker)
 }
 
 // hasGivenUp needs the layer's lock.
@@ -134,19 +142,28 @@ func (l layer) hasGivenUp() bool {
 	return !l.Field(l.gaveUp).IsZero()
 }
 
+// contains reports whether a pointer leads to the layer or to one of its fields.
+func (l layer) contains(pointer reflect.Value) bool {
+	start := l.Addr().Pointer()
+	return start <= pointer.Pointer() && pointer.Pointer()+max(pointer.Type().Elem().Size(), 1) <= start+l.Type().Size()
+}
+
 // reaches reports whether the layer holds a pointer or a map that the request
 // carries, or could get at one from its own package, by a hook or by the request.
-// A token counts only for a late layer, since any other shows its cookie in time.
-func (l layer) reaches(state reflect.Value, late bool) bool {
-	if state.Kind() == reflect.String {
-		return late && state.Len() >= minToken &&
-			slices.ContainsFunc(l.texts, func(i int) bool { return strings.Contains(l.Field(i).String(), state.String()) })
+// Behind a held head, a token counts too, and so does a part of the layer itself.
+func (l layer) reaches(state reflect.Value, held bool) bool {
+	if state.IsValid() && isText(state.Type()) {
+		return held && state.Len() >= minToken &&
+			slices.ContainsFunc(l.texts, func(i int) bool { return strings.Contains(text(l.Field(i)), text(state)) })
 	}
 	if kind := state.Kind(); kind != reflect.Pointer && kind != reflect.Map || state.IsNil() || state.Type() == reflect.TypeFor[*http.Server]() {
 		return false
 	}
 	home := state.Type().PkgPath()
 	if state.Kind() == reflect.Pointer {
+		if held && l.contains(state) {
+			return true
+		}
 		home = state.Type().Elem().PkgPath()
 	}
 	atHome := home != "" && home == l.Type().PkgPath()

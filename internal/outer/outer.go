@@ -45,11 +45,13 @@ func Look(ctx context.Context, keeper Keeper, w http.ResponseWriter) (v View) {
 		if !wraps {
 			break
 		}
-		if l.headers != nil && l.owns(headerOf(l.Value)) {
+		hides := l.headers != nil && l.owns(headerOf(l.Value))
+		if hides {
 			// It may answer a timeout from another goroutine.
 			if l.concurrent {
 				lock := l.lock()
 				if lock == nil {
+					v.Tied = true
 					v.late().possible.Store(true)
 					break
 				}
@@ -60,10 +62,9 @@ func Look(ctx context.Context, keeper Keeper, w http.ResponseWriter) (v View) {
 				}
 			}
 			v.uncover(l)
-			held = true
 		}
 		v.weigh(ctx, keeper, l, held)
-		held, next = held || l.buffers, l.field(l.inner)
+		held, next = held || hides || l.buffers, l.field(l.inner)
 	}
 	return v
 }
@@ -101,34 +102,35 @@ func (v *View) uncover(l layer) {
 // weigh notes what a layer shares with the handler. held is set if the head may
 // not reach the layer while the cache runs.
 func (v *View) weigh(ctx context.Context, keeper Keeper, l layer, held bool) {
-	session, late := l.keepsSession(), held || l.buffers
-	if shares := session || l.buffers || l.references != nil || late && l.texts != nil; !shares {
+	session := l.keepsSession()
+	if !session && !held && !l.buffers && l.references == nil {
 		return
 	}
+	// A writer's own buffer may be only a copy for a log, unless a name says otherwise.
+	late := func(t reflect.Type) bool { return held || l.buffers && namesSession(t.String()) }
 	v.Tied = v.Tied || session
 	var statuses []reflect.Value
 	for value := range detach.Values(ctx) {
 		switch state := reflect.ValueOf(value); {
-		case !l.reaches(state, late):
+		case !l.reaches(state, held):
 			continue
 		case state.Type().String() == "*scs.sessionData":
 			statuses = append(statuses, state.Elem().FieldByName("status"))
-		case late:
+		case late(state.Type()):
 			v.late().shared = append(v.late().shared, state)
 		}
 		v.Tied = true
 	}
 	if keeper != nil {
 		for value := range keeper.Values() {
-			if l.reaches(reflect.ValueOf(value), late) {
-				if v.Tied = true; late { // nothing shows whether the handler reads it
+			if state := reflect.ValueOf(value); l.reaches(state, held) {
+				if v.Tied = true; late(state.Type()) { // nothing shows whether the handler reads it
 					v.late().possible.Store(true)
 				}
 			}
 		}
 	}
-	// A writer's own buffer may be only a copy for a log, unless its name says otherwise.
-	if session && (held || l.buffers && namesSession(l.Type().String())) {
+	if session && late(l.Type()) {
 		if v.late().statuses = append(v.late().statuses, statuses...); statuses == nil {
 			v.Late.possible.Store(true)
 		}
