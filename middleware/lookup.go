@@ -96,6 +96,9 @@ func (x *exchange) adopt(name string, key store.Key, value []byte) *memory.Item 
 	if len(value) == 0 {
 		return nil
 	}
+	if x.old != nil && x.old.StoredAs(value) { // as before nearly every run that replaces one
+		return x.old
+	}
 	c := x.cache
 	it := &memory.Item{Key: name, Began: clock.LongAgo}
 	if it.Decode(string(key), value) != nil {

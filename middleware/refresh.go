@@ -39,9 +39,10 @@ func (x *exchange) refreshDue(it *memory.Item) bool {
 }
 
 // answerAndRefresh answers from a stored copy, and starts its refresh if that is due.
-func (x *exchange) answerAndRefresh(found finding) {
+// hasRead is set if the copy has just come from Redis, which then has no newer one.
+func (x *exchange) answerAndRefresh(found finding, hasRead bool) {
 	if done := x.claimRefresh(found.item); done != nil {
-		x.writeBody(x.startRefresh(found, done))
+		x.writeBody(x.startRefresh(found, hasRead, done))
 	} else {
 		x.answer(found)
 	}
@@ -63,7 +64,7 @@ func (x *exchange) claimRefresh(it *memory.Item) (done func()) {
 
 // startRefresh refreshes in the foreground, or sends the old copy's head and
 // refreshes in the background. It returns the body that is still to be sent.
-func (x *exchange) startRefresh(found finding, done func()) (body []byte) {
+func (x *exchange) startRefresh(found finding, hasRead bool, done func()) (body []byte) {
 	var detached bool
 	defer func() {
 		if !detached {
@@ -71,7 +72,7 @@ func (x *exchange) startRefresh(found finding, done func()) (body []byte) {
 		}
 	}()
 	twin := x.detach()
-	if twin == nil && x.refresh() {
+	if twin == nil && x.refresh(hasRead) {
 		return nil
 	}
 	x.accept(found)
@@ -83,7 +84,7 @@ func (x *exchange) startRefresh(found finding, done func()) (body []byte) {
 	if detached = !x.cookieSent(); detached {
 		go func() {
 			defer done()
-			twin.refresh()
+			twin.refresh(hasRead)
 		}()
 	}
 	return body
@@ -113,12 +114,12 @@ func (x *exchange) detach() *exchange {
 
 // refresh replaces x.renewing, unless another instance does, and reports
 // whether it has answered the request.
-func (x *exchange) refresh() bool {
+func (x *exchange) refresh(hasRead bool) bool {
 	ctx := x.r.Context()
 	if x.background {
 		ctx = x.cache.ctx
 	}
-	found, t := x.seek(ctx, false)
+	found, t := x.seek(ctx, hasRead)
 	if t == nil {
 		if x.refreshed(); found.use == useFresh && !x.background {
 			x.answer(found)

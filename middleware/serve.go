@@ -90,12 +90,13 @@ func (x *exchange) find() {
 	}
 	for {
 		found := x.recall() // in memory
-		if found.use == useNothing {
+		hasRead := found.use == useNothing
+		if hasRead {
 			found = x.collapse() // in one flight for each key: Redis, the lock, the handler
 		}
 		switch found.use {
 		case useFresh, useStale:
-			x.answerAndRefresh(found)
+			x.answerAndRefresh(found, hasRead)
 		case useShared:
 			x.answer(found)
 		case useFailure:

@@ -41,8 +41,14 @@ func (e *Entry) Encode(key string) []byte {
 		raw = append(raw, body...)
 		e.Bodies[i] = raw[len(raw)-len(body) : len(raw) : len(raw)]
 	}
-	binary.LittleEndian.PutUint64(raw[len(prefix):], checksum(key, raw))
+	e.sum = checksum(key, raw)
+	binary.LittleEndian.PutUint64(raw[len(prefix):], e.sum)
 	return raw
+}
+
+// StoredAs reports whether raw is the value that e was encoded to or decoded from.
+func (e *Entry) StoredAs(raw []byte) bool {
+	return len(raw) >= headStart && binary.LittleEndian.Uint64(raw[len(prefix):]) == e.sum
 }
 
 func (e *Entry) durations() [6]*time.Duration {
@@ -86,6 +92,7 @@ func (e *Entry) Decode(key string, raw []byte) error {
 		binary.LittleEndian.Uint64(raw[len(prefix):]) != checksum(key, raw) {
 		return ErrUnreadable
 	}
+	e.sum = binary.LittleEndian.Uint64(raw[len(prefix):])
 	headSize, rest := uint64(binary.LittleEndian.Uint32(raw[headStart-4:])), raw[headStart:]
 	if headSize > uint64(len(rest)) {
 		return ErrUnreadable

@@ -69,6 +69,22 @@ func TestAnyDamageIsUnreadable(t *testing.T) {
 	}
 }
 
+func TestEntryKnowsItsOwnValue(t *testing.T) {
+	e := golden["v1-response"]
+	later := e
+	later.Ended++
+	raw, other := e.Encode(key), later.Encode(key)
+	var read Entry
+	if err := read.Decode(key, raw); err != nil {
+		t.Fatal(err)
+	}
+	for _, known := range []*Entry{&e, &read} {
+		if !known.StoredAs(raw) || known.StoredAs(other) || known.StoredAs([]byte("?")) {
+			t.Errorf("its own: %v, a later run's: %v", known.StoredAs(raw), known.StoredAs(other))
+		}
+	}
+}
+
 func FuzzDecode(f *testing.F) {
 	for _, e := range golden {
 		f.Add(e.Encode(key))

@@ -86,6 +86,8 @@ type Entry struct {
 	ETag string
 	// Bodies holds the handler's bytes under rules.Identity, and any compressed forms.
 	Bodies [rules.Codings][]byte
+
+	sum uint64 // the stored value's checksum
 }
 
 // IsNote reports whether the entry lives beside the key's response.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"sync"
 	"time"
+	"unsafe"
 
 	"github.com/redis/go-redis/v9"
 
@@ -94,8 +95,11 @@ func (s *Store) GetWithNote(key Key) (value, note []byte, err error) {
 	if err := s.link.Do(context.Background(), string(key), cmd); err != nil {
 		return nil, nil, err
 	}
-	return []byte(cmd.Val()[0]), []byte(cmd.Val()[1]), nil
+	return view(cmd.Val()[0]), view(cmd.Val()[1]), nil
 }
+
+// view returns a reply's bytes without a copy, as go-redis does for GET. Nothing writes to them.
+func view(reply string) []byte { return unsafe.Slice(unsafe.StringData(reply), len(reply)) }
 
 // Close frees every lock that this instance holds, so that others take over at once.
 func (s *Store) Close() {
