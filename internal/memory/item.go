@@ -20,7 +20,8 @@ type Item struct {
 	checked  atomic.Uint64
 	staleAt  atomic.Int64
 	hotUntil atomic.Int64
-	dropped  atomic.Bool
+	// These two share a word, which keeps an item within the allocator's 512 bytes.
+	dropped, softPurged atomic.Bool
 	// Key is the request that the item answers, in full.
 	Key string
 	// At is when the run ended. Began is when it began, if it ran in this process.
@@ -40,8 +41,7 @@ type Item struct {
 	// Errors holds a framework's errors, which live in this process only.
 	Errors error
 
-	softPurged atomic.Bool
-	subjects   []purge.Subject
+	subjects []purge.Subject
 }
 
 // Form holds the header values that differ between the codings of a response.
