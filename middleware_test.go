@@ -241,11 +241,7 @@ func TestWaiterLeavesWithItsOwnContext(t *testing.T) {
 func TestMemoryHitAllocatesNothingAndCallsNoRedis(t *testing.T) {
 	for _, f := range rig.Frameworks { // not in parallel: allocations are counted for the process
 		var commands commandCounter
-		fleet := f.Start(t, rig.Config{Connect: func() redis.UniversalClient {
-			client := rig.Redis.Client()
-			client.AddHook(&commands)
-			return client
-		}})
+		fleet := f.Start(t, rig.Config{Connect: commands.connect})
 		r := rig.NewRequest("GET", "/?b=2&a=1", "", "Accept", "text/html", "Accept-Encoding", "gzip")
 		w := discard{}
 		allocations := func(h http.Handler) float64 {
@@ -274,6 +270,12 @@ func (discard) Write(p []byte) (int, error) { return len(p), nil }
 type commandCounter struct {
 	mu sync.Mutex
 	n  int
+}
+
+func (c *commandCounter) connect() redis.UniversalClient {
+	client := rig.Redis.Client()
+	client.AddHook(c)
+	return client
 }
 
 func (c *commandCounter) reads() int {

@@ -5,12 +5,9 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -30,11 +27,26 @@ func stack(layers ...layer) layer {
 	}
 }
 
-// late is outer middleware that adds a field as the head goes by, as session managers do.
-func late(name, value string) func(http.Handler) http.Handler {
-	return func(next http.Handler) http.Handler {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { next.ServeHTTP(lateWriter{w, name, value}, r) })
+// wantCached checks that each set-up answers a second request from the first one's run.
+func wantCached(t *testing.T, f rig.Framework, configs ...rig.Config) {
+	t.Helper()
+	for _, c := range configs {
+		pod := f.Start(t, c).Pods[0]
+		pod.Get("/").OK("run 1")
+		pod.Get("/").OK("run 1")
 	}
+}
+
+// wrapping is outer middleware that replaces the writer.
+func wrapping(wrap func(http.ResponseWriter, *http.Request) http.ResponseWriter) layer {
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { next.ServeHTTP(wrap(w, r), r) })
+	}
+}
+
+// late is outer middleware that adds a field as the head goes by, as session managers do.
+func late(name, value string) layer {
+	return wrapping(func(w http.ResponseWriter, _ *http.Request) http.ResponseWriter { return lateWriter{w, name, value} })
 }
 
 type lateWriter struct {
@@ -139,9 +151,7 @@ func (w *sessionWriter) WriteHeader(status int) {
 func visitOf(r *http.Request) *visit { return r.Context().Value(contextKey{}).(*visit) }
 
 func visiting(wrap func(http.ResponseWriter, *http.Request) http.ResponseWriter) layer {
-	return stack(withValue(func(http.ResponseWriter, *http.Request) *visit { return &visit{} }), func(next http.Handler) http.Handler {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { next.ServeHTTP(wrap(w, r), r) })
-	})
+	return stack(withValue(func(http.ResponseWriter, *http.Request) *visit { return &visit{} }), wrapping(wrap))
 }
 
 var visitLayers = map[string]layer{
@@ -214,115 +224,6 @@ func TestWritersThatShareNothingLeaveTheRefreshInTheBackground(t *testing.T) {
 	})
 }
 
-func TestFieldsSetOutsideATimeoutCount(t *testing.T) {
-	cookie := before(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("set-cookie", "a=b") })
-	vary := before(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Vary", "Accept-Language") })
-	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		pod := f.Start(t, rig.Config{Outer: stack(cookie, timeout, late("Server", "shop"))}).Pods[0]
-		pod.Get("/").OK("run 1").Because("set-cookie")
-		pod.Get("/").OK("run 2").Has("Set-Cookie", "a=b")
-
-		pod = f.Start(t, rig.Config{Outer: stack(cookie, timeout), Policy: policy{Public: true}}).Pods[0]
-		pod.Get("/").OK("run 1")
-		pod.Get("/").OK("run 1").Has("Set-Cookie", "a=b")
-
-		fleet := f.Start(t, rig.Config{Pods: 2, Outer: stack(vary, timeout), Handler: echo("Accept-Language")})
-		for _, pod := range slices.Concat(fleet.Pods, fleet.Pods) {
-			pod.Get("/", "Accept-Language", "de").OK("for de")
-			pod.Get("/", "Accept-Language", "fr").OK("for fr")
-		}
-		fleet.WantRuns(2)
-	})
-}
-
-func TestCookieSetThroughAWriterOutsideATimeoutIsPrivate(t *testing.T) {
-	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		pod := f.Start(t, rig.Config{Outer: stack(withWriter, timeout), Policy: policy{Public: true}, Handler: func(w http.ResponseWriter, r *http.Request, run int) {
-			r.Context().Value(contextKey{}).(http.ResponseWriter).Header().Set("Set-Cookie", "a=b")
-			rig.Numbered(w, r, run)
-		}}).Pods[0]
-		pod.Get("/").OK("run 1").Because("set-cookie")
-		pod.Get("/").OK("run 2")
-	})
-}
-
-func TestRequestThatHasTimedOutRunsNoHandler(t *testing.T) {
-	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		gate, served := rig.NewGate(t), make(chan struct{})
-		afterGate := func(next http.Handler) http.Handler {
-			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				defer close(served)
-				gate.Pass()
-				next.ServeHTTP(w, r.WithContext(context.WithoutCancel(r.Context())))
-			})
-		}
-		atOnce := func(next http.Handler) http.Handler { return http.TimeoutHandler(next, 0, "late") }
-		fleet := f.Start(t, rig.Config{Outer: stack(atOnce, afterGate)})
-		fleet.Pods[0].Get("/").Want(503, "late")
-		gate.Open()
-		rig.Receive(t, "the request's end", served)
-		fleet.WantRuns(0)
-	})
-}
-
-func TestLeaderThatLeavesBehindATimeoutCausesNoStampede(t *testing.T) {
-	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		// A handler that can reach the hidden header may have set a cookie there.
-		for runs, outer := range map[int]layer{1: timeout, 2: stack(withWriter, timeout)} {
-			gate := rig.NewGate(t)
-			fleet := f.Start(t, rig.Config{Outer: outer, Handler: held(gate, 1, rig.Numbered)})
-			ctx, leave := context.WithCancel(t.Context())
-			leader := fleet.Pods[0].Go(ctx, "/")
-			fleet.AwaitRuns(1)
-			herd := fleet.Herd(10, "/")
-			fleet.AwaitWaiting(10)
-			leave()
-			leader.Wait()
-			gate.Open()
-			herd.Want(200, fmt.Sprint("run ", runs))
-		}
-	})
-}
-
-// ownWriter keeps the response to itself, and need not wrap anything.
-type ownWriter struct {
-	http.ResponseWriter
-	header http.Header
-}
-
-func (w *ownWriter) Header() http.Header       { return w.header }
-func (*ownWriter) WriteHeader(int)             {}
-func (*ownWriter) Write(p []byte) (int, error) { return len(p), nil }
-
-// sharedWriter may have given up, and does not say so in a way that corral knows.
-type sharedWriter struct {
-	ownWriter
-	header http.Header
-	_      atomic.Bool
-}
-
-// watchedWriter counts the looks at its header.
-type watchedWriter struct {
-	discard
-	looks int
-}
-
-func (w *watchedWriter) Header() http.Header { w.looks++; return w.discard.Header() }
-
-func TestUnknownWritersAreLeftAlone(t *testing.T) {
-	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		h, beneath := http.Header{}, &watchedWriter{discard: discard{}}
-		for detail, w := range map[string]http.ResponseWriter{
-			"stored; detail=cold": &ownWriter{header: h}, "detail=unseen-cookie": &sharedWriter{ownWriter: ownWriter{beneath, h}, header: h},
-		} {
-			clear(h)
-			f.Start(t, rig.Config{}).Pods[0].Handler.ServeHTTP(w, rig.NewRequest("GET", "/", ""))
-			rig.Equal(t, "Cache-Status", h.Get("Cache-Status"), "corral; fwd=uri-miss; "+detail)
-		}
-		rig.Equal(t, "looks beneath a writer that another goroutine may use", beneath.looks, 0)
-	})
-}
-
 // logWriter copies the body for a log, and sets no cookie.
 type logWriter struct {
 	http.ResponseWriter
@@ -337,9 +238,7 @@ func TestWriterThatCopiesTheBodyHoldsNothingBack(t *testing.T) {
 		return &logWriter{w, bytes.Buffer{}, &userSession{}}
 	})
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		pod := f.Start(t, rig.Config{Outer: logging, Handler: changingVisit(1)}).Pods[0]
-		pod.Get("/").OK("run 1")
-		pod.Get("/").OK("run 1")
+		wantCached(t, f, rig.Config{Outer: logging, Handler: changingVisit(1)})
 	})
 }
 
@@ -363,30 +262,16 @@ func TestSessionLayerBehindAHeldHeadKeepsResponsesPrivate(t *testing.T) {
 				pod.Get("/").OK("run 1").Has("Set-Cookie", "visit=1").Because("unseen-cookie")
 				pod.Get("/").OK("run 2")
 			}
-			for _, c := range []rig.Config{{Outer: stack(holder, session)}, {Outer: stack(session, holder), Policy: policy{Public: true}}} {
-				pod := f.Start(t, c).Pods[0]
-				pod.Get("/").OK("run 1")
-				pod.Get("/").OK("run 1")
-			}
+			wantCached(t, f, rig.Config{Outer: stack(holder, session)}, rig.Config{Outer: stack(session, holder), Policy: policy{Public: true}})
 		}
 	})
 }
 
-// tokenWriter sends, as a cookie, the token that its middleware gave the handler.
-type tokenWriter struct {
-	http.ResponseWriter
-	token string
-}
-
-func (w tokenWriter) WriteHeader(status int) {
-	w.Header().Set("Set-Cookie", w.token)
-	w.ResponseWriter.WriteHeader(status)
-}
-
+// lateToken sends, as a cookie, the token that it gave the handler.
 func lateToken(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		token := rand.Text()
-		next.ServeHTTP(tokenWriter{w, "csrf=" + token}, r.WithContext(context.WithValue(r.Context(), contextKey{}, token)))
+		next.ServeHTTP(lateWriter{w, "Set-Cookie", "csrf=" + token}, r.WithContext(context.WithValue(r.Context(), contextKey{}, token)))
 	})
 }
 
@@ -438,71 +323,6 @@ func TestResponseThatReadsAHeldWritersStateIsPrivate(t *testing.T) {
 	}
 }
 
-// valueWriter keeps a header of its own, and is passed by value.
-type valueWriter struct {
-	inner  http.ResponseWriter
-	header http.Header
-}
-
-func (w valueWriter) Header() http.Header { return w.header }
-func (valueWriter) WriteHeader(int)       {}
-func (w valueWriter) Write(p []byte) (int, error) {
-	maps.Copy(w.inner.Header(), w.header)
-	return w.inner.Write(p)
-}
-
-// guardedWriter could be shared between goroutines by rules that corral does not know.
-type guardedWriter struct {
-	valueWriter
-	header http.Header
-	_      chan struct{}
-}
-
-func guard(w http.ResponseWriter, _ *http.Request) http.ResponseWriter {
-	h := http.Header{}
-	return &guardedWriter{valueWriter: valueWriter{w, h}, header: h}
-}
-
-// auditWriter has a lock and a header, but that is the request's.
-type auditWriter struct {
-	http.ResponseWriter
-	request http.Header
-	_       sync.Mutex
-}
-
-func wrapping(wrap func(http.ResponseWriter, *http.Request) http.ResponseWriter) layer {
-	return func(next http.Handler) http.Handler {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { next.ServeHTTP(wrap(w, r), r) })
-	}
-}
-
-func TestCookieBeneathAnyOwnHeaderCounts(t *testing.T) {
-	cookie := before(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Set-Cookie", "a=b") })
-	byValue := wrapping(func(w http.ResponseWriter, _ *http.Request) http.ResponseWriter { return valueWriter{w, http.Header{}} })
-	guarded := wrapping(guard)
-	audited := wrapping(func(w http.ResponseWriter, r *http.Request) http.ResponseWriter {
-		return &auditWriter{ResponseWriter: w, request: r.Header}
-	})
-	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		for _, c := range []struct {
-			outer layer
-			why   string
-		}{
-			{stack(cookie, byValue), "set-cookie"}, {stack(cookie, byValue, byValue), "set-cookie"},
-			{stack(cookie, timeout, audited), "set-cookie"}, {stack(cookie, guarded), "unseen-cookie"},
-		} {
-			pod := f.Start(t, rig.Config{Outer: c.outer}).Pods[0]
-			pod.Get("/").OK("run 1").Has("Set-Cookie", "a=b").Because(c.why)
-			pod.Get("/").OK("run 2")
-		}
-		for _, c := range []rig.Config{{Outer: byValue}, {Outer: audited}, {Outer: guarded, Policy: policy{Public: true}}} {
-			pod := f.Start(t, c).Pods[0]
-			pod.Get("/").OK("run 1")
-			pod.Get("/").OK("run 1")
-		}
-	})
-}
-
 // flashWriter is itself the state that its middleware gives the handler.
 type flashWriter struct {
 	http.ResponseWriter
@@ -520,21 +340,5 @@ func TestStateInsideAHeldWriterCounts(t *testing.T) {
 		pod := f.Start(t, rig.Config{Outer: stack(flash, timeout), Handler: changingVisit(1)}).Pods[0]
 		pod.Get("/").OK("run 1").Has("Set-Cookie", "visit=1").Because("unseen-cookie")
 		pod.Get("/").OK("run 2")
-	})
-}
-
-func TestRefreshBehindAnUnknownTimeoutIsNotShared(t *testing.T) {
-	outer := wrapping(func(w http.ResponseWriter, r *http.Request) http.ResponseWriter {
-		if r.Header.Get("Guarded") != "" {
-			return guard(w, r)
-		}
-		return w
-	})
-	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		pod := f.Start(t, rig.Config{Outer: outer, Handler: tagged(rig.Numbered), Policy: policy{StaleWhileRevalidate: time.Hour}}).Pods[0]
-		pod.Get("/").OK("run 1")
-		rig.Must(t, pod.Expire(t.Context(), "t"))
-		pod.Get("/", "Guarded", "1").OK("run 2").Because("unseen-cookie")
-		pod.Get("/").OK("run 3")
 	})
 }

@@ -10,8 +10,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/corral/corral/internal/rig"
 )
 
@@ -244,11 +242,7 @@ func TestLifetimes(t *testing.T) {
 func TestRefreshOfACopyFromRedisDoesNotReadItAgain(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		var commands commandCounter
-		fleet := f.Start(t, rig.Config{Pods: 2, Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: tagged(rig.Numbered), Connect: func() redis.UniversalClient {
-			client := rig.Redis.Client()
-			client.AddHook(&commands)
-			return client
-		}})
+		fleet := f.Start(t, rig.Config{Pods: 2, Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: tagged(rig.Numbered), Connect: commands.connect})
 		fleet.Pods[0].Get("/").OK("run 1")
 		rig.Must(t, fleet.Pods[0].Expire(t.Context(), "t"))
 		before := commands.reads()
