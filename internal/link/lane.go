@@ -31,7 +31,7 @@ func (n *lane) current() *session {
 }
 
 func (n *lane) open() {
-	s := &session{link: n.link, queue: make(chan *call, maxQueue)}
+	s := &session{link: n.link, queue: newQueue()}
 	s.ctx, s.end = context.WithCancel(n.link.ctx)
 	for range senders {
 		n.link.spawn(s.send)
@@ -60,10 +60,7 @@ func (n *lane) do(ctx context.Context, key string, cmd redis.Cmder) error {
 // post queues cmd without waiting, or drops it if the lane cannot take it.
 func (n *lane) post(cmd redis.Cmder) {
 	if s := n.current(); s != nil {
-		select {
-		case s.queue <- &call{cmd: cmd}:
-		default:
-		}
+		s.queue.add(s.deadline(), cmd)
 	}
 }
 

@@ -4,28 +4,26 @@ import (
 	"context"
 	"errors"
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
-const (
-	// senders is how many pipelines a lane has under way. While they are busy,
-	// calls gather for the next one; a lone call goes at once.
-	senders  = 2
-	maxBatch = 256
-	maxQueue = 4096
-)
+// senders is how many pipelines a lane has under way. While they are busy,
+// calls gather for the next one; a lone call goes at once.
+const senders = 2
 
-var errTimeout = errors.New("redis did not answer within RedisTimeout")
+var (
+	errTimeout = errors.New("redis did not answer within RedisTimeout")
+	errBusy    = errors.New("too many calls are waiting for redis")
+)
 
 // session is a lane's queue and senders between two outages. The senders of an
 // old session may be stuck on dead connections, so none is reused.
 type session struct {
 	link  *Link
-	queue chan *call
+	queue *queue
 	ctx   context.Context
 	end   context.CancelFunc
 
@@ -41,13 +39,6 @@ type limit struct {
 	cancel context.CancelFunc // unused: the deadline or the session's end frees it
 	made   time.Time
 }
-
-type call struct {
-	cmd  redis.Cmder
-	done chan struct{} // nil if nobody waits
-}
-
-var calls = sync.Pool{New: func() any { return &call{done: make(chan struct{}, 1)} }}
 
 // deadline returns a context that ends with the session, or within the timeout.
 func (s *session) deadline() context.Context {
@@ -68,8 +59,10 @@ func (s *session) call(ctx context.Context, cmd redis.Cmder) error {
 	var answered bool
 	if alone && s.link.obeysContext && ctx.Done() == nil {
 		answered = s.direct(bounded, cmd)
+	} else if b := s.queue.add(bounded, cmd); b != nil {
+		answered = b.wait(ctx)
 	} else {
-		answered = s.await(ctx, bounded, cmd)
+		return errBusy
 	}
 	switch {
 	case answered:
@@ -93,78 +86,38 @@ func (s *session) direct(bounded context.Context, cmd redis.Cmder) bool {
 	return true
 }
 
-// await queues cmd for a sender, and waits for it while both contexts last.
-func (s *session) await(ctx, bounded context.Context, cmd redis.Cmder) bool {
-	c := calls.Get().(*call)
-	c.cmd = cmd
-	queue := s.queue
-	select {
-	case queue <- c:
-		queue = nil
-	default:
-	}
+func (s *session) send() {
+	var taken load
 	for {
 		select {
-		case queue <- c:
-			queue = nil
-		case <-c.done:
-			c.cmd = nil
-			calls.Put(c)
-			return true
-		case <-bounded.Done():
-			return false
-		case <-ctx.Done():
-			return false
-		}
-	}
-}
-
-func (s *session) send() {
-	batch := make([]*call, 0, maxBatch)
-	for s.ctx.Err() == nil {
-		select {
-		case c := <-s.queue:
-			batch = append(batch, c)
+		case <-s.queue.ready:
 		case <-s.ctx.Done():
 			return
 		}
 		// Callers that the last reply woke are about to call again. Letting them
 		// run first makes one full pipeline of several short ones.
-		if int(s.active.Load()) > 4*(len(s.queue)+1) {
+		if int(s.active.Load()) > 4*s.queue.size() {
 			runtime.Gosched()
 		}
-		for more := true; more && len(batch) < maxBatch; {
-			select {
-			case c := <-s.queue:
-				batch = append(batch, c)
-			default:
-				more = false
-			}
+		if s.queue.moveTo(&taken); len(taken.cmds) == 0 {
+			continue
 		}
-		s.execute(batch)
-		if s.ctx.Err() != nil { // the callers have left, and must not take that for a reply
+		s.execute(taken.cmds)
+		if s.ctx.Err() != nil { // the callers are leaving, and must not take that for a reply
 			return
 		}
 		s.answers.Add(1)
-		for _, c := range batch {
-			if c.done != nil {
-				c.done <- struct{}{}
-			}
-		}
-		clear(batch)
-		batch = batch[:0]
+		taken.answer()
 	}
 }
 
 // execute leaves each command's own result or error in the command.
-func (s *session) execute(batch []*call) {
-	if len(batch) == 1 {
-		_ = s.link.rdb.Process(s.ctx, batch[0].cmd)
+func (s *session) execute(cmds []redis.Cmder) {
+	if len(cmds) == 1 {
+		_ = s.link.rdb.Process(s.ctx, cmds[0])
 		return
 	}
 	pipeline := s.link.rdb.Pipeline()
-	for _, c := range batch {
-		_ = pipeline.Process(s.ctx, c.cmd)
-	}
+	_ = pipeline.BatchProcess(s.ctx, cmds...)
 	_, _ = pipeline.Exec(s.ctx)
 }
