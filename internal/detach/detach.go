@@ -62,11 +62,17 @@ func layers(ctx context.Context) iter.Seq[reflect.Value] {
 }
 
 func valueOf(layer reflect.Value) (key, value any, ok bool) {
-	if layer.Type().String() != "*context.valueCtx" {
+	if layer.Type() != valueLayer {
 		return nil, nil, false
 	}
-	return Expose(layer.Elem().FieldByName("key")).Interface(), Expose(layer.Elem().FieldByName("val")).Interface(), true
+	return Expose(layer.Elem().FieldByIndex(keyField.Index)).Interface(), Expose(layer.Elem().FieldByIndex(valueField.Index)).Interface(), true
 }
+
+var (
+	valueLayer    = reflect.TypeOf(context.WithValue(context.Background(), Site{}, nil))
+	keyField, _   = valueLayer.Elem().FieldByName("key")
+	valueField, _ = valueLayer.Elem().FieldByName("val")
+)
 
 // parent returns the context that a layer wraps, or the zero Value.
 func parent(layer reflect.Value) reflect.Value {
@@ -74,11 +80,12 @@ func parent(layer reflect.Value) reflect.Value {
 	if fields.Kind() != reflect.Struct {
 		return reflect.Value{}
 	}
-	for description, field := range fields.Fields() {
+	for i := range fields.NumField() {
+		field := fields.Field(i)
 		if field.Type() == reflect.TypeFor[context.Context]() {
 			return field.Elem()
 		}
-		if description.Anonymous && field.Kind() == reflect.Struct {
+		if field.Kind() == reflect.Struct && fields.Type().Field(i).Anonymous {
 			if inner := parent(field); inner.IsValid() {
 				return inner
 			}
