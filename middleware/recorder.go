@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +30,7 @@ type recorder struct {
 	outerCookies        int
 	status              int
 	body                []byte
+	room                *[]byte // where body came from
 	tags                []string
 
 	written, passing, overflowed bool
@@ -113,6 +115,10 @@ func (r *recorder) Write(p []byte) (int, error) {
 		r.overflowed = true
 		r.owner.passThrough(reason.TooLarge)
 	default:
+		if r.room == nil && len(p) > 0 {
+			r.room = rooms.Get().(*[]byte)
+			r.body = *r.room
+		}
 		if len(r.body)+len(p) > cap(r.body) {
 			declared, _ := rules.ContentLength(r.head)
 			r.body = slices.Grow(r.body, max(len(p), len(r.body), int(min(declared, r.limit))-len(r.body)))
@@ -121,6 +127,19 @@ func (r *recorder) Write(p []byte) (int, error) {
 		return len(p), nil
 	}
 	return r.out.Write(p)
+}
+
+// rooms holds the buffers of bodies that have been copied into entries.
+var rooms = sync.Pool{New: func() any { return new([]byte) }}
+
+// recycle gives up the body, which nothing else may point into. A buffer that is
+// far too large is dropped, or one large response would in time inflate them all.
+func (r *recorder) recycle() {
+	if r.room != nil && cap(r.body) <= max(4*len(r.body), 64<<10) {
+		*r.room = r.body[:0]
+		rooms.Put(r.room)
+	}
+	r.room, r.body = nil, nil
 }
 
 // FlushError is what http.ResponseController calls.

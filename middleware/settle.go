@@ -123,6 +123,9 @@ func (r *run) keep() (answered bool) {
 		if r.exposed.Load() {
 			return made
 		}
+		if x.err == nil { // or the item is not encoded, and has no copy
+			defer r.recycle()
+		}
 		if closes := r.head["Connection"]; closes != nil {
 			x.w.Header()["Connection"] = closes
 		}
