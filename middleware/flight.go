@@ -141,7 +141,10 @@ func (x *exchange) seek(ctx context.Context, hasRead bool) (finding, *turn) {
 	if found.use != useNothing {
 		return found, nil
 	}
-	if refreshed := x.cache.refreshes.of(x.key); refreshed != nil && x.renewing == nil {
+	if x.renewing != nil {
+		return x.contend(ctx)
+	}
+	if refreshed := x.cache.refreshes.of(x.key); refreshed != nil {
 		defer x.beginWait()()
 		select {
 		case <-refreshed:

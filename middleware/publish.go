@@ -71,7 +71,7 @@ func (r *run) publish(made *sealed) {
 	result := landing{old: x.old, source: reason.Collapsed}
 	defer func() {
 		if r.flight.land(result); x.renewing != nil {
-			x.refreshed()
+			x.claim.settle()
 		}
 	}()
 	if made != nil {

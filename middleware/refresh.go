@@ -2,9 +2,8 @@ package middleware
 
 import (
 	"context"
+	"runtime"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/corral/corral/internal/detach"
@@ -14,8 +13,6 @@ import (
 )
 
 const (
-	// maxRefreshes bounds an instance's refreshes. Past it, a later request starts one.
-	maxRefreshes = 256
 	// refreshSpacing is how often one copy's requests try to start a refresh.
 	refreshSpacing = 100 * time.Millisecond
 
@@ -41,34 +38,34 @@ func (x *exchange) refreshDue(it *memory.Item) bool {
 // answerAndRefresh answers from a stored copy, and starts its refresh if that is due.
 // hasRead is set if the copy has just come from Redis, which then has no newer one.
 func (x *exchange) answerAndRefresh(found finding, hasRead bool) {
-	if done := x.claimRefresh(found.item); done != nil {
-		x.writeBody(x.startRefresh(found, hasRead, done))
+	if x.claimRefresh(found.item) {
+		x.writeBody(x.startRefresh(found, hasRead))
 	} else {
 		x.answer(found)
 	}
 }
 
-// claimRefresh takes the right to refresh a copy. It returns what gives that back, or nil.
-func (x *exchange) claimRefresh(it *memory.Item) (done func()) {
+// claimRefresh reports whether the request has taken the right to refresh a copy.
+func (x *exchange) claimRefresh(it *memory.Item) bool {
 	next := it.NextRefresh.Load()
 	if !x.refreshDue(it) || !it.NextRefresh.CompareAndSwap(next, int64(x.now+refreshSpacing)) {
-		return nil
+		return false
 	}
 	x.search = search{old: it, renewing: it, missed: reason.Expired}
 	if x.recall().use != useNothing {
-		return nil // backing off, or just replaced
+		return false // backing off, or just replaced
 	}
-	x.refreshed, done = x.cache.refreshes.begin(x.key)
-	return done
+	x.claim = x.cache.refreshes.begin(x.key)
+	return x.claim != nil
 }
 
 // startRefresh refreshes in the foreground, or sends the old copy's head and
 // refreshes in the background. It returns the body that is still to be sent.
-func (x *exchange) startRefresh(found finding, hasRead bool, done func()) (body []byte) {
+func (x *exchange) startRefresh(found finding, hasRead bool) (body []byte) {
 	var detached bool
 	defer func() {
 		if !detached {
-			done()
+			x.claim.end()
 		}
 	}()
 	twin := x.detach()
@@ -83,11 +80,20 @@ func (x *exchange) startRefresh(found finding, hasRead bool, done func()) (body 
 	x.chain.Commit(x.w)
 	if detached = !x.cookieSent(); detached {
 		go func() {
-			defer done()
+			defer twin.claim.end()
+			growStack()
 			twin.refresh(hasRead)
 		}()
 	}
 	return body
+}
+
+// growStack takes the room that any handler will need, while there are no frames to move.
+//
+//go:noinline
+func growStack() {
+	var room [4 << 10]byte
+	runtime.KeepAlive(&room)
 }
 
 // detach returns a copy of the exchange that outlives the request, or nil if the
@@ -121,7 +127,7 @@ func (x *exchange) refresh(hasRead bool) bool {
 	}
 	found, t := x.seek(ctx, hasRead)
 	if t == nil {
-		if x.refreshed(); found.use == useFresh && !x.background {
+		if x.claim.settle(); found.use == useFresh && !x.background {
 			x.answer(found)
 			return true
 		}
@@ -162,59 +168,6 @@ func (x *exchange) weighForRefresh(it *memory.Item, valid bool, source reason.Co
 		return finding{it, useFresh, source}
 	}
 	return finding{use: answered}
-}
-
-// refreshes holds this instance's refreshes, by key. They are not flights,
-// because a request that can use the old copy must never wait for one.
-type refreshes struct {
-	mu      sync.Mutex
-	running map[string]chan struct{}
-	closed  bool
-	count   atomic.Int32
-	all     sync.WaitGroup
-}
-
-// begin registers a refresh. settled frees its key, and done its room, which a
-// handler that ignores its timeout keeps. They are nil if the key has a refresh
-// already or there is no room.
-func (r *refreshes) begin(key []byte) (settled, done func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.closed || r.running[string(key)] != nil || r.count.Load() == maxRefreshes {
-		return nil, nil
-	}
-	if r.running == nil {
-		r.running = map[string]chan struct{}{}
-	}
-	name, ended := string(key), make(chan struct{})
-	r.running[name] = ended
-	r.all.Add(1)
-	r.count.Add(1)
-	settled = sync.OnceFunc(func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		delete(r.running, name)
-		close(ended)
-	})
-	return settled, func() {
-		settled()
-		r.count.Add(-1)
-		r.all.Done()
-	}
-}
-
-// of returns a channel that is closed when key's refresh ends, or nil if it has none.
-func (r *refreshes) of(key []byte) <-chan struct{} {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.running[string(key)]
-}
-
-func (r *refreshes) close() {
-	r.mu.Lock()
-	r.closed = true
-	r.mu.Unlock()
-	r.all.Wait()
 }
 
 // untilClose returns ctx, cancelled also when the cache closes.

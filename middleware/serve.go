@@ -69,7 +69,7 @@ func (x *exchange) onHeap(key []byte, next func(*exchange)) {
 	moved.key, moved.search = space, search{}
 	moved.setKey(key)
 	defer func() {
-		if x.report = moved.report; x.outcome == Hit { // no other goroutine has seen it
+		if x.report = moved.report; x.outcome == Hit || x.outcome == Stale && !x.called { // no other goroutine has seen it
 			*moved = exchange{key: moved.key}
 			exchanges.Put(moved)
 		}
@@ -160,8 +160,7 @@ type search struct {
 	// renewing is the copy that a refresh is to replace.
 	renewing   *memory.Item
 	background bool
-	// refreshed lets the key's other requests go on, once the refresh has settled.
-	refreshed func()
+	claim      *claim
 	// missed is why no copy would do.
 	missed reason.Code
 	// firstFailure is when the first failed run that it waited for ended.
