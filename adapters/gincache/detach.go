@@ -9,17 +9,15 @@ import (
 	"github.com/corral/corral/middleware"
 )
 
-// chainFields are the unexported fields of gin.Context that hold the chain and
-// the place in it. Copy clears them. This file is all that leans on gin's internals.
-var chainFields = [...]string{"handlers", "index"}
+// These unexported fields of gin.Context hold the chain and the place in it.
+// Copy clears them. This file is all that leans on gin's internals.
+var (
+	handlersField, _ = reflect.TypeFor[gin.Context]().FieldByName("handlers")
+	indexField, _    = reflect.TypeFor[gin.Context]().FieldByName("index")
+)
 
 // canDetach is false for a gin without those fields, which then refreshes in the foreground.
-var canDetach = func() bool {
-	context := reflect.TypeFor[gin.Context]()
-	handlers, hasHandlers := context.FieldByName(chainFields[0])
-	index, hasIndex := context.FieldByName(chainFields[1])
-	return hasHandlers && hasIndex && handlers.Type == reflect.TypeFor[gin.HandlersChain]() && index.Type.Kind() == reflect.Int8
-}()
+var canDetach = handlersField.Type == reflect.TypeFor[gin.HandlersChain]() && indexField.Type == reflect.TypeFor[int8]()
 
 // Detach copies the context with its chain, so that a refresh runs the inner
 // middleware and the handler, and none of the outer middleware.
@@ -35,9 +33,8 @@ func (ch *chain) Detach() middleware.Chain {
 			return nil
 		}
 	}
-	for _, name := range chainFields {
-		detach.CopyField(copied, c, name)
-	}
+	detach.CopyField(copied, c, handlersField.Index)
+	detach.CopyField(copied, c, indexField.Index)
 	copied.Accepted = c.Accepted
 	return (*chain)(copied)
 }

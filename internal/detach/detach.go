@@ -131,8 +131,8 @@ func Expose(field reflect.Value) reflect.Value {
 }
 
 // CopyField copies one field, exported or not, between two structs of one type.
-func CopyField[T any](to, from *T, name string) {
-	Expose(reflect.ValueOf(to).Elem().FieldByName(name)).Set(Expose(reflect.ValueOf(from).Elem().FieldByName(name)))
+func CopyField[T any](to, from *T, index []int) {
+	Expose(reflect.ValueOf(to).Elem().FieldByIndex(index)).Set(Expose(reflect.ValueOf(from).Elem().FieldByIndex(index)))
 }
 
 // Bound reports whether a value of v's type ties a handler to its own response:
