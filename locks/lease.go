@@ -18,14 +18,15 @@ type Lease struct {
 	mu      sync.Mutex
 	ended   bool
 	renewal *time.Timer // timers, so that a short lease costs no goroutine
-	expiry  *time.Timer // nil until the first renewal, which most leases do not live to see
+	expiry  *time.Timer
 }
 
 func newLease(locker *Locker, mutex *redsync.Mutex) *Lease {
 	l := &Lease{locker: locker, mutex: mutex, lost: make(chan struct{})}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.renewal = time.AfterFunc(min(locker.ttl/3, time.Until(mutex.Until())), l.renew)
+	l.expiry = time.AfterFunc(time.Until(mutex.Until()), func() { l.end(true) })
+	l.renewal = time.AfterFunc(locker.ttl/3, l.renew)
 	return l
 }
 
@@ -57,11 +58,6 @@ func (l *Lease) Release(ctx context.Context) error {
 }
 
 func (l *Lease) renew() {
-	l.mu.Lock()
-	if l.expiry == nil && !l.ended {
-		l.expiry = time.AfterFunc(time.Until(l.mutex.Until()), func() { l.end(true) })
-	}
-	l.mu.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), l.locker.timeout)
 	defer cancel()
 	renewed, err := l.mutex.ExtendContext(ctx)
@@ -87,9 +83,8 @@ func (l *Lease) end(lost bool) {
 		return
 	}
 	l.ended = true
-	if l.renewal.Stop(); l.expiry != nil {
-		l.expiry.Stop()
-	}
+	l.renewal.Stop()
+	l.expiry.Stop()
 	if lost {
 		close(l.lost)
 	}
