@@ -96,10 +96,11 @@ func (x *exchange) adopt(name string, key store.Key, value []byte) *memory.Item 
 	if len(value) == 0 {
 		return nil
 	}
-	if x.old != nil && x.old.StoredAs(value) { // as before nearly every run that replaces one
-		return x.old
-	}
 	c := x.cache
+	// A purge that was heard late counts against the old copy, though the log may clear its value.
+	if old := x.old; old != nil && old.StoredAs(value) && old.Valid(&c.log.Index) && !old.Expired() {
+		return old // as before nearly every run that replaces one
+	}
 	it := &memory.Item{Key: name, Began: clock.LongAgo}
 	if it.Decode(string(key), value) != nil {
 		x.missed = reason.Unreadable
