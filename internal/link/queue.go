@@ -12,6 +12,9 @@ const (
 	maxBatch = 256
 	// maxQueue is more calls than a server answers within the default timeout.
 	maxQueue = 1 << 16
+	// maxLate is the backlog up to which calls are sent though their callers have
+	// given up. A late release still frees its lock.
+	maxLate = 4096
 )
 
 // batch is calls that came one after another. They share a deadline and a
@@ -104,10 +107,20 @@ func (q *queue) size() int {
 	return len(q.cmds)
 }
 
+// shed drops the dead calls of an overload, behind which new ones would time out too.
+func (q *queue) shed() {
+	var dead, size int
+	for ; len(q.cmds)-size > maxLate && q.batches[dead].bounded.Err() != nil; dead++ {
+		size += q.batches[dead].size
+	}
+	q.drop(dead, size)
+}
+
 // moveTo fills an empty load with the oldest batches, up to maxBatch commands.
 func (q *queue) moveTo(l *load) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.shed()
 	var size int
 	for _, b := range q.batches {
 		if size+b.size > maxBatch {

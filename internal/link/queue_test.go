@@ -62,3 +62,27 @@ func TestFullQueueRefusesUntilASenderMakesRoom(t *testing.T) {
 		t.Error("a queue with room refused a call")
 	}
 }
+
+func TestLongBacklogLosesOnlyItsDeadCalls(t *testing.T) {
+	ended, end := context.WithCancel(t.Context())
+	end()
+	for _, c := range []struct{ dead, alive, sent int }{
+		{maxBatch, maxBatch, 2 * maxBatch}, {3 * maxLate, maxBatch, maxLate}, {maxLate, 2 * maxLate, 2 * maxLate},
+	} {
+		q, cmd, sent := newQueue(), ping(), 0
+		for range c.dead {
+			q.add(ended, cmd)
+		}
+		for range c.alive {
+			q.add(t.Context(), cmd)
+		}
+		for q.size() > 0 {
+			var taken load
+			q.moveTo(&taken)
+			sent += len(taken.cmds)
+		}
+		if sent != c.sent {
+			t.Errorf("of %d dead and %d live calls, %d were sent; want %d", c.dead, c.alive, sent, c.sent)
+		}
+	}
+}
