@@ -1,13 +1,10 @@
 package corral_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -180,42 +177,12 @@ func TestUnreadableValueIsAMissAndIsReplaced(t *testing.T) {
 	})
 }
 
-// laggingConn holds a subscriber's messages at a gate, while lag is set.
-type laggingConn struct {
-	net.Conn
-	subscribed atomic.Bool
-	lag        *atomic.Bool
-	gate       rig.Gate
-}
-
-func (c *laggingConn) Write(p []byte) (int, error) {
-	if bytes.Contains(p, []byte("subscribe")) {
-		c.subscribed.Store(true)
-	}
-	return c.Conn.Write(p)
-}
-
-func (c *laggingConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	if c.subscribed.Load() && c.lag.Load() {
-		c.gate.Pass()
-	}
-	return n, err
-}
-
 func TestExpiryHeardLateSparesTheResponseMadeAfterIt(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		var lag atomic.Bool
-		fleet, gate := f.Start(t, rig.Config{Handler: tagged(rig.Numbered)}), rig.NewGate(t)
-		fleet.Connect = func() redis.UniversalClient {
-			return redis.NewClient(&redis.Options{Addr: rig.Redis.Addr, Dialer: func(_ context.Context, network, address string) (net.Conn, error) {
-				conn, err := net.Dial(network, address)
-				return &laggingConn{Conn: conn, lag: &lag, gate: gate}, err
-			}})
-		}
-		prompt, late := fleet.Pods[0], fleet.Add()
+		fleet, gate := f.Start(t, rig.Config{Pods: 2, Proxied: true, Handler: tagged(rig.Numbered)}), rig.NewGate(t)
+		prompt, late := fleet.Pods[0], fleet.Pods[1]
 		prompt.Get("/").OK("run 1")
-		lag.Store(true)
+		late.Proxy.HoldSubscribers(gate.Opened)
 		expired := make(chan error, 1)
 		go func() { expired <- prompt.Expire(t.Context(), "t") }()
 		prompt.AwaitBody("/", "run 2")

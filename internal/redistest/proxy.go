@@ -15,6 +15,7 @@ type Proxy struct {
 	target        string
 	work          sync.WaitGroup
 	subscriptions atomic.Int64
+	held          atomic.Pointer[<-chan struct{}]
 
 	mu    sync.Mutex
 	mode  Mode
@@ -80,6 +81,9 @@ func (p *Proxy) copy(c *pipe, to, from net.Conn) {
 			c.subscriber.Store(true)
 			p.subscriptions.Add(1)
 		}
+		if until := p.held.Load(); until != nil && from == c.server && c.subscriber.Load() {
+			<-*until
+		}
 		if !c.silent.Load() {
 			_, _ = to.Write(buffer[:n]) // the other direction's read fails too
 		}
@@ -121,6 +125,10 @@ func (p *Proxy) BlackHoleSubscribers() {
 		}
 	}
 }
+
+// HoldSubscribers delays what the server sends to subscribers until a channel is
+// closed, which must happen before Close.
+func (p *Proxy) HoldSubscribers(until <-chan struct{}) { p.held.Store(&until) }
 
 // Subscriptions returns how often the client has subscribed.
 func (p *Proxy) Subscriptions() int64 { return p.subscriptions.Load() }
