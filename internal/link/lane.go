@@ -125,11 +125,10 @@ func (l *Link) answers(ctx context.Context, key string) bool {
 // accepts reports whether a single server takes connections. It dials past the
 // client's pool, which would log every failure for as long as an outage lasts.
 func (l *Link) accepts(ctx context.Context) bool {
-	client, single := l.rdb.(*redis.Client)
-	if !single {
+	if l.single == nil {
 		return true
 	}
-	o := client.Options()
+	o := l.single.Options()
 	conn, err := o.Dialer(ctx, o.Network, o.Addr)
 	if err == nil {
 		_ = conn.Close()

@@ -40,11 +40,11 @@ type Link struct {
 	Home string
 
 	rdb redis.UniversalClient
-	// obeysContext is set if rdb's calls end with their context.
-	obeysContext bool
-	cluster      *redis.ClusterClient
-	home         *lane
-	shards       sync.Map // a Cluster primary's address → *lane
+	// single is rdb, if that is one server's client. Its calls end with their context.
+	single  *redis.Client
+	cluster *redis.ClusterClient
+	home    *lane
+	shards  sync.Map // a Cluster primary's address → *lane
 
 	ctx   context.Context
 	stop  context.CancelFunc
@@ -78,7 +78,7 @@ func New(rdb redis.UniversalClient, c Config) (*Link, error) {
 		// connection of a call that has been abandoned.
 		bounded := client.WithTimeout(max(2*c.Timeout, time.Second))
 		bounded.Options().ContextTimeoutEnabled = true
-		l.rdb, l.obeysContext = bounded, true
+		l.rdb, l.single = bounded, bounded
 	}
 	l.ctx, l.stop = context.WithCancel(context.Background())
 	l.home = &lane{link: l, name: "main"}
@@ -129,7 +129,7 @@ func (l *Link) laneFor(key string) *lane {
 // still be in use, and must not be read. redis.Nil is not counted as a failure.
 func (l *Link) Do(ctx context.Context, key string, cmd redis.Cmder) error {
 	err := l.laneFor(key).do(ctx, key, cmd)
-	if err != nil && !errors.Is(err, redis.Nil) && !redis.HasErrorPrefix(err, "NOSCRIPT") {
+	if failure(err) && !redis.HasErrorPrefix(err, "NOSCRIPT") {
 		l.failed(err)
 	}
 	return err
@@ -174,6 +174,9 @@ func (l *Link) failed(err error) {
 		l.Logger.Warn("corral: Redis refuses commands; serving without it", "error", err)
 	}
 }
+
+// failure reports whether err is more than a missing key.
+func failure(err error) bool { return err != nil && !errors.Is(err, redis.Nil) }
 
 // refused reports whether err is a reply, so that the server is alive.
 func refused(err error) bool {

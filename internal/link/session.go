@@ -30,6 +30,7 @@ type session struct {
 	active  atomic.Int32
 	answers atomic.Uint64
 	limit   atomic.Pointer[limit]
+	loan    loan
 }
 
 // limit is a deadline that the calls of a short period share. A timer for each
@@ -57,7 +58,7 @@ func (s *session) call(ctx context.Context, cmd redis.Cmder) error {
 	alone := s.active.Add(1) == 1
 	defer s.active.Add(-1)
 	var answered bool
-	if alone && s.link.obeysContext && ctx.Done() == nil {
+	if alone && s.link.single != nil && ctx.Done() == nil {
 		answered = s.direct(bounded, cmd)
 	} else if b := s.queue.add(bounded, cmd); b != nil {
 		answered = b.wait(ctx)
@@ -77,13 +78,21 @@ func (s *session) call(ctx context.Context, cmd redis.Cmder) error {
 
 // direct runs cmd on the caller's goroutine, which spares a lone call two hand-overs.
 func (s *session) direct(bounded context.Context, cmd redis.Cmder) bool {
-	if err := s.link.rdb.Process(bounded, cmd); err != nil && !refused(err) {
-		if deadline, _ := bounded.Deadline(); bounded.Err() != nil || !time.Now().Before(deadline) {
-			return false
-		}
+	err := s.readOnLoan(bounded, cmd)
+	if errors.Is(err, errNoLoan) || failure(err) && !ended(bounded) {
+		err = s.link.rdb.Process(bounded, cmd)
+	}
+	if err != nil && !refused(err) && ended(bounded) {
+		return false
 	}
 	s.answers.Add(1)
 	return true
+}
+
+// ended is true from the deadline on, which a connection may notice before ctx does.
+func ended(ctx context.Context) bool {
+	deadline, _ := ctx.Deadline()
+	return ctx.Err() != nil || !time.Now().Before(deadline)
 }
 
 func (s *session) send() {

@@ -1,0 +1,87 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// loanTime is short, because the pool renews and re-authenticates only the connections that it holds.
+	loanTime = time.Second
+	// The pool is the user's. It lends only while less than one part in loanShare is in use.
+	loanShare = 8
+)
+
+var errNoLoan = errors.New("no connection is on loan")
+
+// loan is a connection that a session keeps for its lone reads. The pool checks
+// a connection with a system call each time it hands one out, which costs about
+// as much as all of corral's work on a hit.
+type loan struct {
+	mu      sync.Mutex
+	running bool
+	conn    *redis.Conn // nil if the pool had none to spare, or it has failed
+}
+
+// readOnLoan tries a GET once. Unlike the pool, it may meet a connection that
+// the server has closed, so it takes nothing that is unsafe to send again.
+func (s *session) readOnLoan(ctx context.Context, cmd redis.Cmder) error {
+	if cmd.Name() != "get" {
+		return errNoLoan
+	}
+	l := &s.loan
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.running {
+		l.running = true
+		if s.link.spawn(s.endLoan); s.ctx.Err() == nil { // or nothing would end it
+			l.conn = borrow(s.link.single)
+		}
+	}
+	if l.conn == nil {
+		return errNoLoan
+	}
+	err := l.conn.Process(ctx, cmd)
+	if failure(err) {
+		l.giveBack()
+	}
+	return err
+}
+
+// borrow returns one of the client's connections, or nil if it has none to spare.
+func borrow(client *redis.Client) *redis.Conn {
+	own := client.WithTimeout(client.Options().ReadTimeout) // for options of its own
+	o, pool := own.Options(), own.PoolStats()
+	size := o.PoolSize
+	if o.MaxActiveConns > 0 {
+		size = min(size, o.MaxActiveConns)
+	}
+	if pool.IdleConns == 0 || int(pool.TotalConns-pool.IdleConns) >= size/loanShare {
+		return nil
+	}
+	o.MaxRetries = 0 // they would all go to the same connection
+	return own.Conn()
+}
+
+// endLoan gives the connection back after loanTime, or when the session ends.
+func (s *session) endLoan() {
+	select {
+	case <-time.After(loanTime):
+	case <-s.ctx.Done():
+	}
+	s.loan.mu.Lock()
+	defer s.loan.mu.Unlock()
+	s.loan.giveBack()
+	s.loan.running = false
+}
+
+func (l *loan) giveBack() {
+	if l.conn != nil {
+		_ = l.conn.Close() // the pool drops a connection that has failed
+		l.conn = nil
+	}
+}
