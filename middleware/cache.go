@@ -51,11 +51,11 @@ type Cache struct {
 	link   *link.Link   // nil without Redis
 	store  *store.Store // nil without Redis
 
-	reads, flights      singleflight.Group
-	readers, passengers crowd
-	refreshes           refreshes
-	stats               statistics
-	shapes              sync.Map // the routes that Inspect tries, by how they make keys
+	reads, flights singleflight.Group
+	crowd          crowd
+	refreshes      refreshes
+	stats          statistics
+	shapes         sync.Map // the routes that Inspect tries, by how they make keys
 
 	ctx           context.Context // ends at Close
 	cancel        context.CancelFunc

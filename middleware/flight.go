@@ -70,9 +70,12 @@ func (f *flight) land(l landing) {
 
 // crowd counts requests by a hash of their keys, which singleflight does not. A
 // count that is too high only sends a request through singleflight needlessly.
-type crowd [1 << 12]atomic.Int32
+type crowd [1 << 12]headcount
 
-func (c *crowd) of(key []byte) *atomic.Int32 { return &c[xxh3.Hash(key)%uint64(len(c))] }
+// headcount is how many requests read Redis, and how many are aboard a flight.
+type headcount struct{ readers, passengers atomic.Int32 }
+
+func (c *crowd) of(key []byte) *headcount { return &c[xxh3.Hash(key)%uint64(len(c))] }
 
 // turn is the right to run the handler, and what must be given back after it.
 type turn struct {
@@ -84,7 +87,7 @@ type turn struct {
 // collapse finds what memory lacked, once for all of a key's requests here.
 func (x *exchange) collapse() finding {
 	// A flight that is under way has read Redis already, and will again.
-	aboard := x.cache.passengers.of(x.key)
+	aboard := &x.cache.crowd.of(x.key).passengers
 	hasRead := x.traits.has(apart) || aboard.Load() == 0
 	if hasRead {
 		if found := x.read(); found.use != useNothing {

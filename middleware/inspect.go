@@ -77,7 +77,7 @@ func (rt *Route) peek(r *http.Request) (*memory.Item, error) {
 	for x.online() {
 		key := x.redisKey()
 		value, err := c.store.Get(key)
-		if err != nil {
+		if x.afterRedis(err); err != nil {
 			return nil, err
 		}
 		held := c.memory.Get(x.key, x.now)

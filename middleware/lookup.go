@@ -32,7 +32,7 @@ func (x *exchange) read() finding {
 	if !x.online() {
 		return finding{}
 	}
-	name, readers := string(x.key), x.cache.readers.of(x.key)
+	name, readers := string(x.key), &x.cache.crowd.of(x.key).readers
 	defer readers.Add(-1)
 	var r reading
 	if readers.Add(1) == 1 { // most reads are alone, and need not pay for sharing
@@ -40,8 +40,8 @@ func (x *exchange) read() finding {
 	} else {
 		shared, _, _ := x.cache.reads.Do(name, func() (any, error) { return x.fetch(name), nil })
 		r = shared.(reading)
+		x.afterRedis(r.err)
 	}
-	x.afterRedis(r.err)
 	x.missed = cmp.Or(x.missed, r.missed)
 	return x.weigh(r.item, reason.Redis)
 }
@@ -49,6 +49,7 @@ func (x *exchange) read() finding {
 func (x *exchange) fetch(name string) reading {
 	key := x.redisKey()
 	value, err := x.cache.store.Get(key)
+	x.afterRedis(err)
 	it := x.adopt(name, key, value)
 	return reading{it, x.missed, err}
 }
@@ -90,8 +91,8 @@ func (x *exchange) afterRedis(err error) {
 	x.redisFailed = x.redisFailed || err != nil
 }
 
-// adopt turns a value from Redis into an item and remembers it. It returns nil
-// if there is no value, or none that the purge log vouches for.
+// adopt turns a value that Redis gave at x.now into an item and remembers it.
+// It returns nil if there is no value, or none that the purge log vouches for.
 func (x *exchange) adopt(name string, key store.Key, value []byte) *memory.Item {
 	if len(value) == 0 {
 		return nil
@@ -106,7 +107,7 @@ func (x *exchange) adopt(name string, key store.Key, value []byte) *memory.Item 
 		x.missed = reason.Unreadable
 		return nil
 	}
-	it.At = min(c.clock.Local(it.Ended), c.clock.Now())
+	it.At = min(c.clock.Local(it.Ended), x.now)
 	it.Prepare()
 	switch f := it.Admit(&c.log.Index); {
 	case f.Purged:

@@ -127,6 +127,9 @@ func copySlices(v reflect.Value) {
 
 // Expose lifts reflect's ban on an unexported field, which must be addressable.
 func Expose(field reflect.Value) reflect.Value {
+	if field.CanInterface() {
+		return field
+	}
 	return reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem()
 }
 

@@ -122,7 +122,7 @@ func (v *View) weigh(ctx context.Context, keeper Keeper, l layer, held bool) {
 		v.Tied = true
 	}
 	if keeper != nil {
-		for value := range keeper.Values() {
+		for _, value := range slices.Collect(keeper.Values()) { // a loop over the function would move every View to the heap
 			if state := reflect.ValueOf(value); l.reaches(state, held) {
 				if v.Tied = true; late(state.Type()) { // nothing shows whether the handler reads it
 					v.late().possible.Store(true)
