@@ -81,7 +81,7 @@ func (rt *Route) peek(r *http.Request) (*memory.Item, error) {
 			return nil, err
 		}
 		held := c.memory.Get(x.key, x.now)
-		it := x.adopt(string(x.key), key, value)
+		it := x.adopt(key, value)
 		if it == nil || it.Kind != entry.Variants || x.vary != nil {
 			if it != nil && held != nil && held.Ended == it.Ended {
 				it = nil

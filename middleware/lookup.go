@@ -32,13 +32,13 @@ func (x *exchange) read() finding {
 	if !x.online() {
 		return finding{}
 	}
-	name, readers := string(x.key), &x.cache.crowd.of(x.key).readers
+	readers := &x.cache.crowd.of(x.key).readers
 	defer readers.Add(-1)
 	var r reading
 	if readers.Add(1) == 1 { // most reads are alone, and need not pay for sharing
-		r = x.fetch(name)
+		r = x.fetch()
 	} else {
-		shared, _, _ := x.cache.reads.Do(name, func() (any, error) { return x.fetch(name), nil })
+		shared, _, _ := x.cache.reads.Do(string(x.key), func() (any, error) { return x.fetch(), nil })
 		r = shared.(reading)
 		x.afterRedis(r.err)
 	}
@@ -46,11 +46,11 @@ func (x *exchange) read() finding {
 	return x.weigh(r.item, reason.Redis)
 }
 
-func (x *exchange) fetch(name string) reading {
+func (x *exchange) fetch() reading {
 	key := x.redisKey()
 	value, err := x.cache.store.Get(key)
 	x.afterRedis(err)
-	it := x.adopt(name, key, value)
+	it := x.adopt(key, value)
 	return reading{it, x.missed, err}
 }
 
@@ -61,9 +61,9 @@ func (x *exchange) reread(key store.Key) finding {
 	}
 	value, note, err := x.cache.store.GetWithNote(key)
 	x.afterRedis(err)
-	found := x.weigh(x.adopt(string(x.key), key, value), reason.Redis)
+	found := x.weigh(x.adopt(key, value), reason.Redis)
 	if found.use == useNothing {
-		found = x.weigh(x.adopt(string(x.key), key.Note(), note), reason.Redis)
+		found = x.weigh(x.adopt(key.Note(), note), reason.Redis)
 	}
 	return found
 }
@@ -93,7 +93,7 @@ func (x *exchange) afterRedis(err error) {
 
 // adopt turns a value that Redis gave at x.now into an item and remembers it.
 // It returns nil if there is no value, or none that the purge log vouches for.
-func (x *exchange) adopt(name string, key store.Key, value []byte) *memory.Item {
+func (x *exchange) adopt(key store.Key, value []byte) *memory.Item {
 	if len(value) == 0 {
 		return nil
 	}
@@ -102,7 +102,7 @@ func (x *exchange) adopt(name string, key store.Key, value []byte) *memory.Item 
 	if old := x.old; old != nil && old.StoredAs(value) && old.Valid(&c.log.Index) && !old.Expired() {
 		return old // as before nearly every run that replaces one
 	}
-	it := &memory.Item{Key: name, Began: clock.LongAgo}
+	it := &memory.Item{Began: clock.LongAgo}
 	if it.Decode(string(key), value) != nil {
 		x.missed = reason.Unreadable
 		return nil
@@ -115,6 +115,9 @@ func (x *exchange) adopt(name string, key store.Key, value []byte) *memory.Item 
 	case f.Unvouched:
 		x.missed = reason.Unvouched
 	default:
+		if c.memory != nil || it.IsNote() { // only a tier needs it
+			it.Key = string(x.key)
+		}
 		x.remember(it)
 		return it
 	}

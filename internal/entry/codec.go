@@ -97,7 +97,7 @@ func (e *Entry) Decode(key string, raw []byte) error {
 	if headSize > uint64(len(rest)) {
 		return ErrUnreadable
 	}
-	r := reader{bytes: rest[:headSize], text: string(rest[:headSize])}
+	r := reader{bytes: rest[:headSize]}
 	e.readHead(&r)
 	rest = rest[headSize:]
 	for i := range e.Bodies {
@@ -119,11 +119,12 @@ func (e *Entry) readHead(r *reader) {
 	for _, d := range e.durations() {
 		*d = time.Duration(r.number())
 	}
+	r.beginText()
 	e.Reason, e.Route, e.Variant, e.ETag = r.string(), r.string(), r.string(), r.string()
-	e.Tags, e.Vary = r.list(), r.list()
+	e.Tags, e.Vary = r.list(3), r.list(3)
 	e.Fields = make([]Field, r.count())
 	for i := range e.Fields {
-		e.Fields[i] = Field{Op: Op(r.upTo(uint64(ops - 1))), Name: r.string(), Values: r.list()}
+		e.Fields[i] = Field{Op: Op(r.upTo(uint64(ops - 1))), Name: r.string(), Values: r.list(len(e.Fields) - i - 1)}
 	}
 }
 
@@ -166,19 +167,26 @@ func (r *reader) count() int {
 	return int(n)
 }
 
+// beginText copies the rest of the head, so that no string keeps the bodies alive.
+func (r *reader) beginText() {
+	r.bytes, r.at = r.bytes[r.at:], 0
+	r.text = string(r.bytes)
+}
+
 func (r *reader) string() string {
 	size := r.count()
 	r.at += size
 	return r.text[r.at-size : r.at]
 }
 
-func (r *reader) list() []string {
+// list reads some strings. If it must allocate, it leaves room for more.
+func (r *reader) list(more int) []string {
 	n := r.count()
 	if n == 0 {
 		return nil
 	}
 	if n > len(r.spare) {
-		r.spare = make([]string, n+3)
+		r.spare = make([]string, n+more)
 	}
 	list := r.spare[:n:n]
 	r.spare = r.spare[n:]

@@ -99,7 +99,8 @@ func (x *Index) Admit(epoch, seq uint64, subjects []Subject) Finding {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	f := Finding{Generation: x.generation.Load(), StaleAt: clock.Never}
-	if f.Unvouched = epoch != x.epoch || seq < x.floor.Seq || seq+x.size < x.head; !f.Unvouched {
+	f.Unvouched = epoch != x.epoch || seq < x.floor.Seq || seq+x.size < x.head
+	if !f.Unvouched && seq < max(x.recent.last.Seq, x.older.last.Seq) { // or no mark is later
 		x.search(&f, subjects, 0, func(m mark) bool { return m.place > 2*seq })
 	}
 	return f
