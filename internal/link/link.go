@@ -41,10 +41,11 @@ type Link struct {
 
 	rdb redis.UniversalClient
 	// single is rdb, if that is one server's client. Its calls end with their context.
-	single  *redis.Client
-	cluster *redis.ClusterClient
-	home    *lane
-	shards  sync.Map // a Cluster primary's address → *lane
+	single   *redis.Client
+	loanTime time.Duration
+	cluster  *redis.ClusterClient
+	home     *lane
+	shards   sync.Map // a Cluster primary's address → *lane
 
 	ctx   context.Context
 	stop  context.CancelFunc
@@ -78,7 +79,7 @@ func New(rdb redis.UniversalClient, c Config) (*Link, error) {
 		// connection of a call that has been abandoned.
 		bounded := client.WithTimeout(max(2*c.Timeout, time.Second))
 		bounded.Options().ContextTimeoutEnabled = true
-		l.rdb, l.single = bounded, bounded
+		l.rdb, l.single, l.loanTime = bounded, bounded, min(c.Timeout/16, maxLoan)
 	}
 	l.ctx, l.stop = context.WithCancel(context.Background())
 	l.home = &lane{link: l, name: "main"}

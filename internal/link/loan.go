@@ -10,33 +10,40 @@ import (
 )
 
 const (
-	// loanTime is short, because the pool renews and re-authenticates only the connections that it holds.
-	loanTime = time.Second
+	// maxLoan is short, because others may come to need the connection meanwhile.
+	maxLoan = 16 * time.Millisecond
+	// loanAfter is how many lone reads must share a deadline before a loan is worth its cost.
+	loanAfter = 16
 	// The pool is the user's. It lends only while less than one part in loanShare is in use.
 	loanShare = 8
 )
 
 var errNoLoan = errors.New("no connection is on loan")
 
-// loan is a connection that a session keeps for its lone reads. The pool checks
-// a connection with a system call each time it hands one out, which costs about
-// as much as all of corral's work on a hit.
+// loan is a connection that a session keeps for a streak of lone reads. The pool
+// checks a connection with a system call each time it hands one out, which costs
+// about as much as all of corral's work on a hit.
 type loan struct {
 	mu      sync.Mutex
+	bounded context.Context // of the streak
+	streak  int
 	running bool
 	conn    *redis.Conn // nil if the pool had none to spare, or it has failed
 }
 
 // readOnLoan tries a GET once. Unlike the pool, it may meet a connection that
 // the server has closed, so it takes nothing that is unsafe to send again.
-func (s *session) readOnLoan(ctx context.Context, cmd redis.Cmder) error {
+func (s *session) readOnLoan(bounded context.Context, cmd redis.Cmder) error {
 	if cmd.Name() != "get" {
 		return errNoLoan
 	}
 	l := &s.loan
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.running {
+	if l.bounded != bounded {
+		l.bounded, l.streak = bounded, 0
+	}
+	if l.streak++; l.streak >= loanAfter && !l.running {
 		l.running = true
 		if s.link.spawn(s.endLoan); s.ctx.Err() == nil { // or nothing would end it
 			l.conn = borrow(s.link.single)
@@ -45,7 +52,7 @@ func (s *session) readOnLoan(ctx context.Context, cmd redis.Cmder) error {
 	if l.conn == nil {
 		return errNoLoan
 	}
-	err := l.conn.Process(ctx, cmd)
+	err := l.conn.Process(bounded, cmd)
 	if failure(err) {
 		l.giveBack()
 	}
@@ -57,26 +64,30 @@ func borrow(client *redis.Client) *redis.Conn {
 	own := client.WithTimeout(client.Options().ReadTimeout) // for options of its own
 	o, pool := own.Options(), own.PoolStats()
 	size := o.PoolSize
-	if o.MaxActiveConns > 0 {
-		size = min(size, o.MaxActiveConns)
+	for _, limit := range [...]int{o.MaxActiveConns, o.MaxIdleConns} {
+		if limit > 0 {
+			size = min(size, limit)
+		}
 	}
-	if pool.IdleConns == 0 || int(pool.TotalConns-pool.IdleConns) >= size/loanShare {
+	// A Sentinel client's push handlers are not in its options, so they would miss what comes on a loan.
+	deaf := o.Protocol == 3 && o.PushNotificationProcessor == nil
+	if deaf || pool.IdleConns == 0 || int(pool.TotalConns-pool.IdleConns) >= size/loanShare {
 		return nil
 	}
 	o.MaxRetries = 0 // they would all go to the same connection
 	return own.Conn()
 }
 
-// endLoan gives the connection back after loanTime, or when the session ends.
+// endLoan gives the connection back after a moment, or when the session ends.
 func (s *session) endLoan() {
 	select {
-	case <-time.After(loanTime):
+	case <-time.After(s.link.loanTime):
 	case <-s.ctx.Done():
 	}
 	s.loan.mu.Lock()
 	defer s.loan.mu.Unlock()
 	s.loan.giveBack()
-	s.loan.running = false
+	s.loan.running, s.loan.streak = false, 0 // those who wait for the pool go first
 }
 
 func (l *loan) giveBack() {

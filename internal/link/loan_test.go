@@ -44,8 +44,15 @@ func (c lender) set() {
 	}
 }
 
+// link returns a link whose streaks and loans outlast the test.
 func (c lender) link() *Link {
-	l, err := New(c.Client, Config{Timeout: time.Minute, Logger: slog.New(slog.DiscardHandler), OnError: func(err error) { c.t.Error(err) }})
+	l := c.plainLink()
+	l.loanTime = time.Hour
+	return l
+}
+
+func (c lender) plainLink() *Link {
+	l, err := New(c.Client, Config{Timeout: 30 * time.Minute, Logger: slog.New(slog.DiscardHandler), OnError: func(err error) { c.t.Error(err) }})
 	if err != nil {
 		c.t.Fatal(err)
 	}
@@ -63,6 +70,14 @@ func (c lender) get(l *Link, key string) string {
 	return cmd.Val()
 }
 
+// streak makes enough reads to ask for a loan.
+func (c lender) streak(l *Link) {
+	c.t.Helper()
+	for range loanAfter {
+		c.get(l, "key")
+	}
+}
+
 func (c lender) lent() int {
 	pool := c.PoolStats()
 	return int(pool.TotalConns - pool.IdleConns)
@@ -76,7 +91,7 @@ func TestLoneReadsShareOneLoanUntilClose(t *testing.T) {
 			t.Fatalf("read %q and %q", found, missing)
 		}
 	}
-	if taken := c.PoolStats().Hits - before; taken > 25 {
+	if taken := c.PoolStats().Hits - before; taken != loanAfter {
 		t.Errorf("100 reads took a connection from the pool %d times", taken)
 	}
 	if l.Close(); c.lent() != 0 {
@@ -86,7 +101,7 @@ func TestLoneReadsShareOneLoanUntilClose(t *testing.T) {
 
 func TestLoanEndsByItself(t *testing.T) {
 	c := newLender(t, redis.Options{PoolSize: loanShare, PoolTimeout: time.Minute})
-	c.get(c.link(), "key")
+	c.streak(c.plainLink())
 	for range loanShare { // the last one waits for the loan to end
 		conn := c.Conn()
 		defer conn.Close()
@@ -97,13 +112,15 @@ func TestLoanEndsByItself(t *testing.T) {
 }
 
 func TestLoansLeaveMostOfThePoolToItsOwner(t *testing.T) {
-	for _, want := range []struct{ size, active, lent int }{{1, 0, 0}, {loanShare - 1, 0, 0}, {100, 2, 0}, {2 * loanShare, 0, 2}} {
-		c := newLender(t, redis.Options{PoolSize: want.size, MaxActiveConns: want.active})
+	for _, want := range []struct{ size, active, idle, lent int }{
+		{size: 1}, {size: loanShare - 1}, {size: 100, active: 2}, {size: 100, idle: 1}, {size: 2 * loanShare, lent: 2},
+	} {
+		c := newLender(t, redis.Options{PoolSize: want.size, MaxActiveConns: want.active, MaxIdleConns: want.idle})
 		for range 5 {
-			c.get(c.link(), "key")
+			c.streak(c.link())
 			c.set()
 		}
-		if c.lent() > want.lent {
+		if c.lent() != want.lent {
 			t.Errorf("%+v: five links hold %d connections", want, c.lent())
 		}
 	}
@@ -113,7 +130,7 @@ func TestReadOnAClosedLoanGoesToThePool(t *testing.T) {
 	// A retry on the closed connection would outlast the timeout.
 	c := newLender(t, redis.Options{PoolSize: loanShare, MinRetryBackoff: time.Hour, MaxRetryBackoff: time.Hour})
 	l := c.link()
-	c.get(l, "key")
+	c.streak(l)
 	c.proxy.Set(redistest.Cut)
 	c.proxy.Set(redistest.Forward)
 	if got := c.get(l, "key"); got != "value" || !l.Healthy() || c.lent() != 0 {
@@ -123,7 +140,30 @@ func TestReadOnAClosedLoanGoesToThePool(t *testing.T) {
 
 func TestOnlyReadsUseALoan(t *testing.T) {
 	c := newLender(t, redis.Options{PoolSize: loanShare})
-	if err := c.link().Do(context.Background(), "n", redis.NewIntCmd(t.Context(), "incr", "n")); err != nil || c.lent() != 0 {
-		t.Errorf("a write holds %d connections; error: %v", c.lent(), err)
+	l := c.link()
+	for range 2 * loanAfter {
+		if err := l.Do(context.Background(), "n", redis.NewIntCmd(t.Context(), "incr", "n")); err != nil || c.lent() != 0 {
+			t.Fatalf("writes hold %d connections; error: %v", c.lent(), err)
+		}
+	}
+}
+
+func TestOccasionalReadsTakeNoLoan(t *testing.T) {
+	c := newLender(t, redis.Options{PoolSize: loanShare})
+	l := c.link()
+	for range 2 * loanAfter {
+		c.get(l, "key")
+		l.home.current().limit.Store(nil) // as if its period had passed
+	}
+	if c.lent() != 0 {
+		t.Error("a connection is held")
+	}
+}
+
+func TestNoLoanWherePushesWouldBeLost(t *testing.T) {
+	c := newLender(t, redis.Options{PoolSize: loanShare})
+	c.Options().PushNotificationProcessor = nil // as NewFailoverClient leaves it
+	if c.streak(c.link()); c.lent() != 0 {
+		t.Error("a connection is held")
 	}
 }
