@@ -79,7 +79,7 @@ func New(rdb redis.UniversalClient, c Config) (*Link, error) {
 		// connection of a call that has been abandoned.
 		bounded := client.WithTimeout(max(2*c.Timeout, time.Second))
 		bounded.Options().ContextTimeoutEnabled = true
-		l.rdb, l.single, l.loanTime = bounded, bounded, min(c.Timeout/16, maxLoan)
+		l.rdb, l.single, l.loanTime = bounded, bounded, min(c.Timeout/8, maxLoan)
 	}
 	l.ctx, l.stop = context.WithCancel(context.Background())
 	l.home = &lane{link: l, name: "main"}

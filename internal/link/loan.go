@@ -11,7 +11,7 @@ import (
 
 const (
 	// maxLoan is short, because others may come to need the connection meanwhile.
-	maxLoan = 16 * time.Millisecond
+	maxLoan = 32 * time.Millisecond
 	// loanAfter is how many lone reads must share a deadline before a loan is worth its cost.
 	loanAfter = 16
 	// The pool is the user's. It lends only while less than one part in loanShare is in use.
@@ -25,10 +25,10 @@ var errNoLoan = errors.New("no connection is on loan")
 // about as much as all of corral's work on a hit.
 type loan struct {
 	mu      sync.Mutex
-	bounded context.Context // of the streak
+	bounded context.Context // the deadline that the streak shares
 	streak  int
-	running bool
 	conn    *redis.Conn // nil if the pool had none to spare, or it has failed
+	due     *time.Timer // ends a loan that no later read has ended
 }
 
 // readOnLoan tries a GET once. Unlike the pool, it may meet a connection that
@@ -41,12 +41,12 @@ func (s *session) readOnLoan(bounded context.Context, cmd redis.Cmder) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.bounded != bounded {
-		l.bounded, l.streak = bounded, 0
+		l.giveBack()
+		l.bounded = bounded
 	}
-	if l.streak++; l.streak >= loanAfter && !l.running {
-		l.running = true
-		if s.link.spawn(s.endLoan); s.ctx.Err() == nil { // or nothing would end it
-			l.conn = borrow(s.link.single)
+	if l.streak++; l.streak == loanAfter && s.ctx.Err() == nil {
+		if l.conn = borrow(s.link.single); l.conn != nil {
+			l.due = time.AfterFunc(s.link.loanTime, l.end)
 		}
 	}
 	if l.conn == nil {
@@ -78,20 +78,16 @@ func borrow(client *redis.Client) *redis.Conn {
 	return own.Conn()
 }
 
-// endLoan gives the connection back after a moment, or when the session ends.
-func (s *session) endLoan() {
-	select {
-	case <-time.After(s.link.loanTime):
-	case <-s.ctx.Done():
-	}
-	s.loan.mu.Lock()
-	defer s.loan.mu.Unlock()
-	s.loan.giveBack()
-	s.loan.running, s.loan.streak = false, 0 // those who wait for the pool go first
+// end waits for any read, and gives the connection back.
+func (l *loan) end() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.giveBack()
 }
 
 func (l *loan) giveBack() {
-	if l.conn != nil {
+	if l.streak = 0; l.conn != nil {
+		l.due.Stop()
 		_ = l.conn.Close() // the pool drops a connection that has failed
 		l.conn = nil
 	}

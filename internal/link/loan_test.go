@@ -148,15 +148,15 @@ func TestOnlyReadsUseALoan(t *testing.T) {
 	}
 }
 
-func TestOccasionalReadsTakeNoLoan(t *testing.T) {
+func TestOccasionalReadsHoldNoLoan(t *testing.T) {
 	c := newLender(t, redis.Options{PoolSize: loanShare})
 	l := c.link()
-	for range 2 * loanAfter {
-		c.get(l, "key")
+	c.streak(l)
+	for i := range 2 * loanAfter {
 		l.home.current().limit.Store(nil) // as if its period had passed
-	}
-	if c.lent() != 0 {
-		t.Error("a connection is held")
+		if c.get(l, "key"); c.lent() != 0 {
+			t.Fatalf("a connection is held after read %d", i)
+		}
 	}
 }
 

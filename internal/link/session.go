@@ -96,6 +96,7 @@ func ended(ctx context.Context) bool {
 }
 
 func (s *session) send() {
+	defer s.loan.end() // here, so that Close waits for it
 	var taken load
 	for {
 		select {
