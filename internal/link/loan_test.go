@@ -104,7 +104,7 @@ func TestLoanEndsByItself(t *testing.T) {
 	c.streak(c.plainLink())
 	for range loanShare { // the last one waits for the loan to end
 		conn := c.Conn()
-		defer conn.Close()
+		t.Cleanup(func() { _ = conn.Close() })
 		if err := conn.Ping(t.Context()).Err(); err != nil {
 			t.Fatal(err)
 		}
