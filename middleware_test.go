@@ -260,6 +260,31 @@ func TestMemoryHitAllocatesNothingAndCallsNoRedis(t *testing.T) {
 	}
 }
 
+func TestWithoutAMemoryTierEachHitIsOneReadAndNotesAreKept(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		var commands commandCounter
+		fleet := f.Start(t, rig.Config{Pods: 2, Connect: commands.connect, Options: options{MemoryBytes: -1}, Handler: func(w http.ResponseWriter, r *http.Request, run int) {
+			if r.URL.Path == "/unshared" {
+				w.Header().Set("Cache-Control", "no-store")
+			}
+			rig.Numbered(w, r, run)
+		}})
+		first, second := fleet.Pods[0], fleet.Pods[1]
+		first.Get("/")
+		before := commands.reads()
+		for range 100 {
+			second.Get("/").OK("run 1").Because("redis")
+		}
+		rig.Equal(t, "reads for 100 hits", commands.reads()-before, 100)
+
+		first.Get("/unshared")
+		second.Get("/unshared") // finds the first pod's note in Redis
+		before = commands.reads()
+		second.Get("/unshared").OK("run 4")
+		rig.Equal(t, "reads of a key that is known to be unshared", commands.reads()-before, 0)
+	})
+}
+
 type discard http.Header
 
 func (d discard) Header() http.Header       { return http.Header(d) }
