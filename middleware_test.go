@@ -2,19 +2,14 @@ package corral_test
 
 import (
 	"context"
-	"fmt"
 	"net/http"
-	"os"
 	"strconv"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"go.uber.org/goleak"
 
-	"github.com/corral/corral/internal/redistest"
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/rig"
 	"github.com/corral/corral/middleware"
 )
 
@@ -25,48 +20,10 @@ type (
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
-// TestSaysWhichRedis writes to the terminal, because go test hides the output of a package that passes.
-func TestSaysWhichRedis(t *testing.T) {
-	if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
-		fmt.Fprintln(terminal, "tests run on", rig.Redis.Name)
-		_ = terminal.Close()
-	}
-	rig.Equal(t, "the server is real", rig.Redis.Real(), redistest.Binary() != "")
-}
-
-// held is a handler whose runs from the given one on wait at a gate.
-func held(gate rig.Gate, from int, then rig.Handler) rig.Handler {
-	return func(w http.ResponseWriter, r *http.Request, run int) {
-		if run >= from {
-			gate.Pass()
-		}
-		then(w, r, run)
-	}
-}
-
-// with is a handler that sets header fields, given as names and values, and then answers with its run.
-func with(status int, header ...string) rig.Handler {
-	return func(w http.ResponseWriter, r *http.Request, run int) {
-		for i := 0; i < len(header); i += 2 {
-			w.Header().Add(header[i], header[i+1])
-		}
-		w.WriteHeader(status)
-		rig.Numbered(w, r, run)
-	}
-}
-
-// tagged tags a handler's responses with "t", by which a test can expire them.
-func tagged(then rig.Handler) rig.Handler {
-	return func(w http.ResponseWriter, r *http.Request, run int) {
-		middleware.Tag(w, "t")
-		then(w, r, run)
-	}
-}
-
 func TestTwentyClientsRunTheHandlerOnce(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		gate := rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Handler: held(gate, 1, with(200))})
+		fleet := f.Start(t, rig.Config{Handler: rig.Held(gate, 1, rig.With(200))})
 		herd := fleet.Herd(20, "/")
 		fleet.AwaitWaiting(19)
 		fleet.AwaitRuns(1)
@@ -88,7 +45,7 @@ func TestThousandRequestsOverEightInstancesRunItOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			rig.Each(t, func(t *testing.T, f rig.Framework) {
 				gate := rig.NewGate(t)
-				fleet := f.Start(t, rig.Config{Pods: 8, Options: options{MemoryBytes: bytes}, Handler: held(gate, 1, rig.Numbered)})
+				fleet := f.Start(t, rig.Config{Pods: 8, Options: options{MemoryBytes: bytes}, Handler: rig.Held(gate, 1, rig.Numbered)})
 				herd := fleet.Herd(1000, "/")
 				fleet.AwaitWaiting(999)
 				gate.Open()
@@ -103,7 +60,7 @@ func TestThousandRequestsOverEightInstancesRunItOnce(t *testing.T) {
 func TestSeparateProcessesRunItOnce(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		gate := rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Handler: held(gate, 1, rig.Numbered)})
+		fleet := f.Start(t, rig.Config{Handler: rig.Held(gate, 1, rig.Numbered)})
 		var children []*rig.Child
 		for range 8 {
 			children = append(children, fleet.Spawn(0))
@@ -144,7 +101,7 @@ func TestAfterExpiryNobodyWaitsAndOneRefreshRuns(t *testing.T) {
 				cold, refresh := rig.NewGate(t), rig.NewGate(t)
 				fleet := f.Start(t, rig.Config{
 					Pods: 20, Options: options{MemoryBytes: bytes}, Policy: policy{TTL: 50 * time.Millisecond, StaleWhileRevalidate: time.Hour},
-					Handler: held(cold, 1, held(refresh, 2, func(w http.ResponseWriter, r *http.Request, run int) {
+					Handler: rig.Held(cold, 1, rig.Held(refresh, 2, func(w http.ResponseWriter, r *http.Request, run int) {
 						if run > 1 {
 							w.Header().Set("Cache-Control", "max-age=3600")
 						}
@@ -177,50 +134,40 @@ func TestAfterExpiryNobodyWaitsAndOneRefreshRuns(t *testing.T) {
 func TestWaitersAreNotifiedAndDoNotPoll(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		server, gate := rig.OwnRedis(t, ""), rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Pods: 2, Handler: held(gate, 1, rig.Numbered), Connect: connectTo(server)})
+		fleet := f.Start(t, rig.Config{Pods: 2, Handler: rig.Held(gate, 1, rig.Numbered), Connect: rig.ConnectTo(server)})
 		first := fleet.Pods[0].Go(t.Context(), "/")
 		fleet.AwaitRuns(1)
 		second := fleet.Pods[1].Go(t.Context(), "/")
 		client := fleet.Pods[0].Client
 		rig.Until(t, "the waiter has registered", func() bool { return len(client.Keys(t.Context(), "*:waiters").Val()) == 1 })
-		before := calls(client, "pttl")
+		before := rig.CommandCalls(client, "pttl")
 		gate.Open()
 		first.Wait().OK("run 1")
 		second.Wait().OK("run 1").Has("Cache-Status", "corral; fwd=uri-miss; collapsed; detail=collapsed")
-		rig.Equal(t, "looks at the lock", calls(client, "pttl"), before)
+		rig.Equal(t, "looks at the lock", rig.CommandCalls(client, "pttl"), before)
 	})
 }
 
 func TestHerdCostsFewRedisCommands(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		server, gate := rig.OwnRedis(t, ""), rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Pods: 8, Handler: held(gate, 1, rig.Numbered), Connect: connectTo(server)})
+		fleet := f.Start(t, rig.Config{Pods: 8, Handler: rig.Held(gate, 1, rig.Numbered), Connect: rig.ConnectTo(server)})
 		herd := fleet.Herd(1000, "/")
 		fleet.AwaitWaiting(999)
 		gate.Open()
 		herd.Want(200, "run 1")
 		// These are the commands that could grow with the herd. The others depend on the time that it takes.
 		client := fleet.Pods[0].Client
-		if n := calls(client, "get") + calls(client, "mget") + calls(client, "set"); n > 80 {
+		if n := rig.CommandCalls(client, "get") + rig.CommandCalls(client, "mget") + rig.CommandCalls(client, "set"); n > 80 {
 			t.Errorf("%d reads and writes", n)
 		}
 	})
 }
 
-func connectTo(server *redistest.Server) func() redis.UniversalClient {
-	return func() redis.UniversalClient { return server.Client() }
-}
-
-// calls returns how often a real server has run a command.
-func calls(rdb redis.UniversalClient, command string) (n int) {
-	_, _ = fmt.Sscanf(rdb.(*redis.Client).InfoMap(context.Background(), "commandstats").Item("Commandstats", "cmdstat_"+command), "calls=%d", &n)
-	return n
-}
-
 func TestWaiterLeavesWithItsOwnContext(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		gate := rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Pods: 2, Handler: held(gate, 1, rig.Numbered)})
+		fleet := f.Start(t, rig.Config{Pods: 2, Handler: rig.Held(gate, 1, rig.Numbered)})
 		leader := fleet.Pods[0].Go(t.Context(), "/")
 		fleet.AwaitRuns(1)
 		ctx, leave := context.WithCancel(t.Context())
@@ -240,10 +187,10 @@ func TestWaiterLeavesWithItsOwnContext(t *testing.T) {
 
 func TestMemoryHitAllocatesNothingAndCallsNoRedis(t *testing.T) {
 	for _, f := range rig.Frameworks { // not in parallel: allocations are counted for the process
-		var commands commandCounter
-		fleet := f.Start(t, rig.Config{Connect: commands.connect})
+		var commands rig.ReadCounter
+		fleet := f.Start(t, rig.Config{Connect: commands.Connect})
 		r := rig.NewRequest("GET", "/?b=2&a=1", "", "Accept", "text/html", "Accept-Encoding", "gzip")
-		w := discard{}
+		w := rig.Discard{}
 		allocations := func(h http.Handler) float64 {
 			return testing.AllocsPerRun(200, func() {
 				clear(w)
@@ -251,10 +198,10 @@ func TestMemoryHitAllocatesNothingAndCallsNoRedis(t *testing.T) {
 			})
 		}
 		fleet.Pods[0].Handler.ServeHTTP(w, r)
-		before := commands.reads()
+		before := commands.Reads()
 		router := allocations(f.Mount(nil, policy{}, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})))
 		rig.Equal(t, f.Name+" allocations beyond the router's", allocations(fleet.Pods[0].Handler), router)
-		rig.Equal(t, "Redis reads", commands.reads(), before)
+		rig.Equal(t, "Redis reads", commands.Reads(), before)
 		rig.Equal(t, "the fill read Redis", before > 0, true)
 		fleet.WantRuns(1)
 	}
@@ -262,8 +209,8 @@ func TestMemoryHitAllocatesNothingAndCallsNoRedis(t *testing.T) {
 
 func TestWithoutAMemoryTierEachHitIsOneReadAndNotesAreKept(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		var commands commandCounter
-		fleet := f.Start(t, rig.Config{Pods: 2, Connect: commands.connect, Options: options{MemoryBytes: -1}, Handler: func(w http.ResponseWriter, r *http.Request, run int) {
+		var commands rig.ReadCounter
+		fleet := f.Start(t, rig.Config{Pods: 2, Connect: commands.Connect, Options: options{MemoryBytes: -1}, Handler: func(w http.ResponseWriter, r *http.Request, run int) {
 			if r.URL.Path == "/unshared" {
 				w.Header().Set("Cache-Control", "no-store")
 			}
@@ -271,68 +218,24 @@ func TestWithoutAMemoryTierEachHitIsOneReadAndNotesAreKept(t *testing.T) {
 		}})
 		first, second := fleet.Pods[0], fleet.Pods[1]
 		first.Get("/")
-		before := commands.reads()
+		before := commands.Reads()
 		for range 100 {
 			second.Get("/").OK("run 1").Because("redis")
 		}
-		rig.Equal(t, "reads for 100 hits", commands.reads()-before, 100)
+		rig.Equal(t, "reads for 100 hits", commands.Reads()-before, 100)
 
 		first.Get("/unshared")
 		second.Get("/unshared") // finds the first pod's note in Redis
-		before = commands.reads()
+		before = commands.Reads()
 		second.Get("/unshared").OK("run 4")
-		rig.Equal(t, "reads of a key that is known to be unshared", commands.reads()-before, 0)
+		rig.Equal(t, "reads of a key that is known to be unshared", commands.Reads()-before, 0)
 	})
-}
-
-type discard http.Header
-
-func (d discard) Header() http.Header       { return http.Header(d) }
-func (discard) WriteHeader(int)             {}
-func (discard) Write(p []byte) (int, error) { return len(p), nil }
-
-// commandCounter counts a client's GETs, alone or in pipelines.
-type commandCounter struct {
-	mu sync.Mutex
-	n  int
-}
-
-func (c *commandCounter) connect() redis.UniversalClient {
-	client := rig.Redis.Client()
-	client.AddHook(c)
-	return client
-}
-
-func (c *commandCounter) reads() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.n
-}
-
-func (c *commandCounter) count(cmds ...redis.Cmder) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, cmd := range cmds {
-		if cmd.Name() == "get" {
-			c.n++
-		}
-	}
-}
-
-func (*commandCounter) DialHook(next redis.DialHook) redis.DialHook { return next }
-
-func (c *commandCounter) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
-	return func(ctx context.Context, cmd redis.Cmder) error { c.count(cmd); return next(ctx, cmd) }
-}
-
-func (c *commandCounter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, cmds []redis.Cmder) error { c.count(cmds...); return next(ctx, cmds) }
 }
 
 func TestNoGoroutineOutlivesClose(t *testing.T) {
 	for _, f := range rig.Frameworks { // not in parallel: goroutines are counted for the process
 		others := goleak.IgnoreCurrent()
-		fleet := f.Start(t, rig.Config{Pods: 2, Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: tagged(func(w http.ResponseWriter, r *http.Request, run int) {
+		fleet := f.Start(t, rig.Config{Pods: 2, Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: rig.Tagged(func(w http.ResponseWriter, r *http.Request, run int) {
 			if run > 5 {
 				<-r.Context().Done() // a refresh that only Close ends
 			}

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/corral/corral/internal/redistest"
+	"github.com/corral/corral/internal/scenarios/redistest"
 )
 
 // binaries is the folder that holds the built examples.

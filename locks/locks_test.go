@@ -8,8 +8,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/corral/corral/internal/redistest"
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/redistest"
+	"github.com/corral/corral/internal/scenarios/rig"
 	"github.com/corral/corral/locks"
 )
 

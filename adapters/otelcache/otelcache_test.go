@@ -19,8 +19,8 @@ import (
 
 	"github.com/corral/corral/adapters/otelcache"
 	"github.com/corral/corral/adapters/promcache"
-	"github.com/corral/corral/internal/redistest"
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/redistest"
+	"github.com/corral/corral/internal/scenarios/rig"
 	"github.com/corral/corral/middleware"
 )
 

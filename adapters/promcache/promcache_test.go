@@ -14,8 +14,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/corral/corral/adapters/promcache"
-	"github.com/corral/corral/internal/redistest"
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/redistest"
+	"github.com/corral/corral/internal/scenarios/rig"
 	"github.com/corral/corral/middleware"
 )
 

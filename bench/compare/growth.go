@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/corral/corral/internal/redistest"
+	"github.com/corral/corral/internal/scenarios/redistest"
 	"github.com/corral/corral/middleware"
 )
 

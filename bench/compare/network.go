@@ -18,7 +18,7 @@ import (
 	gingzip "github.com/gin-contrib/gzip"
 	"github.com/gin-gonic/gin"
 
-	"github.com/corral/corral/internal/redistest"
+	"github.com/corral/corral/internal/scenarios/redistest"
 	"github.com/corral/corral/middleware"
 )
 

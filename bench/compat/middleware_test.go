@@ -27,7 +27,7 @@ import (
 	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
 
 	"github.com/corral/corral/adapters/gincache"
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/rig"
 	"github.com/corral/corral/middleware"
 )
 

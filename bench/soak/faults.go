@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/corral/corral/internal/redistest"
+	"github.com/corral/corral/internal/scenarios/redistest"
 )
 
 // fault breaks something, and returns what mends it.

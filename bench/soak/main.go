@@ -27,8 +27,8 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/corral/corral/internal/redistest"
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/redistest"
+	"github.com/corral/corral/internal/scenarios/rig"
 )
 
 // keys is over ten times what fits in a pod's memory, at about 2 KB an entry.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/corral/corral/internal/redistest"
+	"github.com/corral/corral/internal/scenarios/redistest"
 )
 
 // lender is a user's client with an idle connection, behind a proxy.

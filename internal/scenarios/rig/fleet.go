@@ -16,7 +16,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/corral/corral/internal/redistest"
+	"github.com/corral/corral/internal/scenarios/redistest"
 	"github.com/corral/corral/middleware"
 )
 

@@ -1,4 +1,4 @@
-package corral_test
+package scenarios
 
 import (
 	"bytes"
@@ -14,7 +14,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/rig"
 	"github.com/corral/corral/middleware"
 )
 
@@ -70,7 +70,7 @@ func TestOuterHeadersStayPerRequest(t *testing.T) {
 			Handler: func(w http.ResponseWriter, r *http.Request, run int) {
 				w.Header().Set("X-Replaced", "inner")
 				w.Header().Del("X-Removed")
-				with(200, "Link", "</a>", "Link", "</b>", "X-Layers", "inner", "Keep-Alive", "1", "Connection", "X-Hop", "X-Hop", "1")(w, r, run)
+				rig.With(200, "Link", "</a>", "Link", "</b>", "X-Layers", "inner", "Keep-Alive", "1", "Connection", "X-Hop", "X-Hop", "1")(w, r, run)
 				w.Header().Set("X-Too-Late", "1")
 			},
 		})
@@ -84,9 +84,9 @@ func TestOuterHeadersStayPerRequest(t *testing.T) {
 
 func TestAddingToAHitsHeaderReachesNoOtherResponse(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		fleet := f.Start(t, rig.Config{Handler: with(200, "A", "1", "B", "2", "C", "3")})
+		fleet := f.Start(t, rig.Config{Handler: rig.With(200, "A", "1", "B", "2", "C", "3")})
 		for range 3 {
-			w := discard{}
+			w := rig.Discard{}
 			fleet.Pods[0].Handler.ServeHTTP(w, rig.NewRequest("GET", "/", ""))
 			for name := range w {
 				w.Header().Add(name, "intruder")
@@ -114,7 +114,7 @@ func TestVariantsFillInParallelOneRunEach(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			rig.Each(t, func(t *testing.T, f rig.Framework) {
 				gate, variants := rig.NewGate(t), rig.NewGate(t)
-				fleet := f.Start(t, rig.Config{Pods: 2, Options: options{MemoryBytes: bytes}, Handler: held(gate, 1, held(variants, 2, func(w http.ResponseWriter, r *http.Request, run int) {
+				fleet := f.Start(t, rig.Config{Pods: 2, Options: options{MemoryBytes: bytes}, Handler: rig.Held(gate, 1, rig.Held(variants, 2, func(w http.ResponseWriter, r *http.Request, run int) {
 					w.Header().Set("Vary", "Accept-Language")
 					echo("Accept-Language")(w, r, run)
 				}))})
@@ -297,7 +297,7 @@ func TestConditionalRequests(t *testing.T) {
 
 func TestExpiredCopyIsRevalidated(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		fleet := f.Start(t, rig.Config{Pods: 2, Handler: first(1, tagged(content("whole", "X-Kept", "1", "X-Run", "1")), func(w http.ResponseWriter, r *http.Request, run int) {
+		fleet := f.Start(t, rig.Config{Pods: 2, Handler: rig.First(1, rig.Tagged(content("whole", "X-Kept", "1", "X-Run", "1")), func(w http.ResponseWriter, r *http.Request, run int) {
 			if r.Header.Get("If-None-Match") != `"v1"` {
 				rig.Numbered(w, r, run)
 				return
@@ -332,7 +332,7 @@ func TestRanges(t *testing.T) {
 func TestOddRangeOnAColdKeyDoesNotStopCollapsing(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		gate := rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Handler: held(gate, 2, content("0123456789"))})
+		fleet := f.Start(t, rig.Config{Handler: rig.Held(gate, 2, content("0123456789"))})
 		fleet.Pods[0].Get("/", "Range", "bytes=0-1,4-5").Because("partial")
 		herd := fleet.Herd(5, "/")
 		fleet.AwaitWaiting(4)
@@ -368,13 +368,13 @@ func (m metered) Read(p []byte) (int, error) {
 
 func TestTargetedFieldsOverrideAndOursIsNotSentOn(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		pod := f.Start(t, rig.Config{Handler: tagged(with(200, "Cache-Control", "no-store", "Corral-Cache-Control", "max-age=60"))}).Pods[0]
+		pod := f.Start(t, rig.Config{Handler: rig.Tagged(rig.With(200, "Cache-Control", "no-store", "Corral-Cache-Control", "max-age=60"))}).Pods[0]
 		for i, reply := range []rig.Reply{pod.Get("/"), pod.Get("/"), pod.Get("/", "Cookie", "a=b"), pod.Do("OPTIONS", "/", ""), pod.Do("PUT", "/", "")} {
 			reply.OK(fmt.Sprint("run ", max(i, 1))).Has("Cache-Control", "no-store").Has("Corral-Cache-Control")
 			rig.Equal(t, "a tag shows", strings.Contains(fmt.Sprint(reply.Header), "[t]"), false)
 		}
 
-		pod = f.Start(t, rig.Config{Options: options{ControlHeaders: []string{"cdn-cache-control"}}, Handler: with(200, "Cdn-Cache-Control", "private")}).Pods[0]
+		pod = f.Start(t, rig.Config{Options: options{ControlHeaders: []string{"cdn-cache-control"}}, Handler: rig.With(200, "Cdn-Cache-Control", "private")}).Pods[0]
 		pod.Get("/").Because("private").Has("Cdn-Cache-Control", "private")
 	})
 }
@@ -401,7 +401,7 @@ func TestClientControlIsOffUnlessAskedFor(t *testing.T) {
 }
 
 func TestUpstreamAgeAndCacheStatusAreKept(t *testing.T) {
-	c := rig.Config{Handler: with(200, "Cache-Control", "max-age=100", "Age", "90", "Cache-Status", "origin; hit")}
+	c := rig.Config{Handler: rig.With(200, "Cache-Control", "max-age=100", "Age", "90", "Cache-Status", "origin; hit")}
 	inBubble(t, c, func(_ *testing.T, _ *rig.Fleet, pod *rig.Pod) {
 		pod.Get("/").Has("Age", "90")
 		time.Sleep(9 * time.Second)

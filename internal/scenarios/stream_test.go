@@ -1,4 +1,4 @@
-package corral_test
+package scenarios
 
 import (
 	"bufio"
@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/rig"
 )
 
 // firstLine opens a response over loopback, and reads one line of it.
@@ -139,7 +139,7 @@ func TestTrailersArriveAndAreNotStored(t *testing.T) {
 
 func TestInterimResponsesGoOnAsWithoutTheCache(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		fleet := f.Start(t, rig.Config{Handler: tagged(func(w http.ResponseWriter, _ *http.Request, _ int) {
+		fleet := f.Start(t, rig.Config{Handler: rig.Tagged(func(w http.ResponseWriter, _ *http.Request, _ int) {
 			w.Header().Set("Link", "</a.css>")
 			w.WriteHeader(http.StatusEarlyHints)
 			clear(w.Header()) // as ReverseProxy does
@@ -182,7 +182,7 @@ func TestResponseControllerReachesTheConnection(t *testing.T) {
 
 func TestOverHTTP2(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		fleet := f.Start(t, rig.Config{Outer: recovery, Handler: tagged(func(w http.ResponseWriter, r *http.Request, run int) {
+		fleet := f.Start(t, rig.Config{Outer: recovery, Handler: rig.Tagged(func(w http.ResponseWriter, r *http.Request, run int) {
 			rig.Numbered(w, r, run)
 			if r.URL.Path == "/panic" {
 				w.(http.Flusher).Flush()

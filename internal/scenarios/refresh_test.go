@@ -1,4 +1,4 @@
-package corral_test
+package scenarios
 
 import (
 	"context"
@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/rig"
 )
 
 type contextKey struct{}
@@ -45,7 +45,7 @@ func TestRefreshHasTheRequestsParametersAndValues(t *testing.T) {
 		fleet := f.Start(t, rig.Config{
 			Policy: policy{StaleWhileRevalidate: time.Hour},
 			Outer:  withValue(func(_ http.ResponseWriter, r *http.Request) string { outerRuns.Add(1); return r.Header.Get("Value") }),
-			Handler: tagged(held(gate, 2, func(w http.ResponseWriter, r *http.Request, run int) {
+			Handler: rig.Tagged(rig.Held(gate, 2, func(w http.ResponseWriter, r *http.Request, run int) {
 				fmt.Fprint(w, run, " ", r.PathValue("id"), " ", r.Context().Value(contextKey{}), " ", r.Context().Err())
 			})),
 		})
@@ -70,7 +70,7 @@ func TestForegroundRefreshMakesOnlyItsOwnRequestWait(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			rig.Each(t, func(t *testing.T, f rig.Framework) {
 				c, gate := c, rig.NewGate(t)
-				c.Pods, c.Policy.StaleWhileRevalidate, c.Handler = 2, time.Hour, tagged(held(gate, 2, rig.Numbered))
+				c.Pods, c.Policy.StaleWhileRevalidate, c.Handler = 2, time.Hour, rig.Tagged(rig.Held(gate, 2, rig.Numbered))
 				fleet := f.Start(t, c)
 				fleet.Pods[0].Get("/").OK("run 1")
 				rig.Must(t, fleet.Pods[0].Expire(t.Context(), "t"))
@@ -91,7 +91,7 @@ func TestPanicInARefreshIsSurvivedAndLogged(t *testing.T) {
 		var log rig.Log
 		fleet := f.Start(t, rig.Config{
 			Options: options{Logger: log.Logger()}, Policy: policy{StaleWhileRevalidate: time.Hour},
-			Handler: tagged(first(1, rig.Numbered, first(2, panics, rig.Numbered))),
+			Handler: rig.Tagged(rig.First(1, rig.Numbered, rig.First(2, panics, rig.Numbered))),
 		})
 		pod := fleet.Pods[0]
 		pod.Get("/").OK("run 1")
@@ -103,7 +103,7 @@ func TestPanicInARefreshIsSurvivedAndLogged(t *testing.T) {
 }
 
 func TestFailedRefreshesBackOff(t *testing.T) {
-	c := rig.Config{Policy: policy{TTL: time.Second, StaleWhileRevalidate: time.Hour}, Handler: first(1, rig.Numbered, with(500))}
+	c := rig.Config{Policy: policy{TTL: time.Second, StaleWhileRevalidate: time.Hour}, Handler: rig.First(1, rig.Numbered, rig.With(500))}
 	inBubble(t, c, func(_ *testing.T, fleet *rig.Fleet, pod *rig.Pod) {
 		for range 1000 {
 			pod.Get("/").OK("run 1")
@@ -115,7 +115,7 @@ func TestFailedRefreshesBackOff(t *testing.T) {
 
 func TestBackoffHoldsAcrossInstances(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		fleet := f.Start(t, rig.Config{Pods: 8, Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: tagged(first(1, rig.Numbered, with(500)))})
+		fleet := f.Start(t, rig.Config{Pods: 8, Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: rig.Tagged(rig.First(1, rig.Numbered, rig.With(500)))})
 		fleet.Pods[0].Get("/")
 		rig.Must(t, fleet.Pods[0].Expire(t.Context(), "t"))
 		began := time.Now()
@@ -130,7 +130,7 @@ func TestBackoffHoldsAcrossInstances(t *testing.T) {
 
 func TestRefreshThatCannotBeStoredDropsTheOldCopy(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		fleet := f.Start(t, rig.Config{Pods: 2, Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: tagged(first(1, rig.Numbered, with(404)))})
+		fleet := f.Start(t, rig.Config{Pods: 2, Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: rig.Tagged(rig.First(1, rig.Numbered, rig.With(404)))})
 		fleet.Herd(2, "/").Want(200, "run 1")
 		rig.Must(t, fleet.Pods[0].Expire(t.Context(), "t"))
 		for _, pod := range fleet.Pods {
@@ -156,7 +156,7 @@ func TestRequestPastTheWindowWaitsForTheRefresh(t *testing.T) {
 
 func TestRefreshThatIgnoresItsTimeoutIsReplaced(t *testing.T) {
 	hangs := func(http.ResponseWriter, *http.Request, int) { time.Sleep(10 * time.Minute) }
-	c := rig.Config{Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: first(1, rig.Numbered, first(2, hangs, rig.Numbered))}
+	c := rig.Config{Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: rig.First(1, rig.Numbered, rig.First(2, hangs, rig.Numbered))}
 	inBubble(t, c, func(_ *testing.T, _ *rig.Fleet, pod *rig.Pod) {
 		for _, pause := range []time.Duration{time.Minute, time.Minute, time.Second} {
 			pod.Get("/").OK("run 1")
@@ -190,7 +190,7 @@ func TestRefreshesAreBoundedAndTimeOut(t *testing.T) {
 	}
 	for _, f := range rig.Frameworks {
 		synctest.Test(t, func(t *testing.T) {
-			pod := f.Start(t, rig.Config{Connect: rig.NoRedis, Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: first(1000, rig.Numbered, hangs)}).Pods[0]
+			pod := f.Start(t, rig.Config{Connect: rig.NoRedis, Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: rig.First(1000, rig.Numbered, hangs)}).Pods[0]
 			for _, pause := range []time.Duration{time.Minute, 0} {
 				for i := range 1000 {
 					pod.Get(fmt.Sprint("/items/", i)).OK(fmt.Sprint("run ", i+1))
@@ -212,9 +212,9 @@ func TestLifetimes(t *testing.T) {
 		from, to time.Duration
 	}{
 		"TTL":                      {rig.Numbered, policy{}, time.Minute, time.Minute},
-		"max-age wins":             {with(200, "Cache-Control", "max-age=5"), policy{}, 5 * time.Second, 5 * time.Second},
+		"max-age wins":             {rig.With(200, "Cache-Control", "max-age=5"), policy{}, 5 * time.Second, 5 * time.Second},
 		"jitter adds to TTL":       {rig.Numbered, policy{Jitter: 20 * time.Second}, time.Minute, 80 * time.Second},
-		"jitter takes off a tenth": {with(200, "Cache-Control", "max-age=100"), policy{Jitter: time.Minute}, 90 * time.Second, 100 * time.Second},
+		"jitter takes off a tenth": {rig.With(200, "Cache-Control", "max-age=100"), policy{Jitter: time.Minute}, 90 * time.Second, 100 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, rig.Config{Policy: c.policy, Handler: c.handler}, func(t *testing.T, fleet *rig.Fleet, pod *rig.Pod) {
@@ -241,13 +241,13 @@ func TestLifetimes(t *testing.T) {
 
 func TestRefreshOfACopyFromRedisDoesNotReadItAgain(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		var commands commandCounter
-		fleet := f.Start(t, rig.Config{Pods: 2, Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: tagged(rig.Numbered), Connect: commands.connect})
+		var commands rig.ReadCounter
+		fleet := f.Start(t, rig.Config{Pods: 2, Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: rig.Tagged(rig.Numbered), Connect: commands.Connect})
 		fleet.Pods[0].Get("/").OK("run 1")
 		rig.Must(t, fleet.Pods[0].Expire(t.Context(), "t"))
-		before := commands.reads()
+		before := commands.Reads()
 		fleet.Pods[1].Get("/").OK("run 1")
 		fleet.AwaitRuns(2)
-		rig.Equal(t, "reads before the lock", commands.reads()-before, 1)
+		rig.Equal(t, "reads before the lock", commands.Reads()-before, 1)
 	})
 }

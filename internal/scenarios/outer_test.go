@@ -1,4 +1,4 @@
-package corral_test
+package scenarios
 
 import (
 	"bytes"
@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/rig"
 	"github.com/corral/corral/middleware"
 )
 
@@ -62,7 +62,7 @@ func (w lateWriter) WriteHeader(status int) {
 func TestFailurePageWithALateCookieIsNotShared(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		gate := rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Outer: late("Set-Cookie", "a=b"), Handler: held(gate, 1, with(500))})
+		fleet := f.Start(t, rig.Config{Outer: late("Set-Cookie", "a=b"), Handler: rig.Held(gate, 1, rig.With(500))})
 		herd := fleet.Herd(5, "/")
 		fleet.AwaitWaiting(4)
 		gate.Open()
@@ -168,7 +168,7 @@ func cookieHook(w http.ResponseWriter, r *http.Request) http.ResponseWriter {
 
 // changingVisit changes the visit in one run.
 func changingVisit(in int) rig.Handler {
-	return tagged(func(w http.ResponseWriter, r *http.Request, run int) {
+	return rig.Tagged(func(w http.ResponseWriter, r *http.Request, run int) {
 		visitOf(r).changed = run == in
 		w.WriteHeader(http.StatusOK)
 		rig.Numbered(w, r, run)
@@ -310,7 +310,7 @@ func TestResponseThatReadsAHeldWritersStateIsPrivate(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			rig.Each(t, func(t *testing.T, f rig.Framework) {
-				pod := f.Start(t, rig.Config{Outer: outer, Handler: tagged(reading), Policy: policy{StaleWhileRevalidate: time.Hour}}).Pods[0]
+				pod := f.Start(t, rig.Config{Outer: outer, Handler: rig.Tagged(reading), Policy: policy{StaleWhileRevalidate: time.Hour}}).Pods[0]
 				pod.Get("/reads").OK("run 1").Because("unseen-cookie")
 				pod.Get("/reads").OK("run 2")
 

@@ -1,4 +1,4 @@
-package corral_test
+package scenarios
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/rig"
 )
 
 func panics(http.ResponseWriter, *http.Request, int) { panic("boom") }
@@ -70,7 +70,7 @@ func TestLeadersClientLeavingHurtsNobody(t *testing.T) {
 
 func TestServersDeadlineReachesTheHandlerAndItsPartIsNotStored(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		pod := f.Start(t, rig.Config{Connect: rig.NoRedis, Handler: first(1, func(w http.ResponseWriter, r *http.Request, _ int) {
+		pod := f.Start(t, rig.Config{Connect: rig.NoRedis, Handler: rig.First(1, func(w http.ResponseWriter, r *http.Request, _ int) {
 			io.WriteString(w, "half")
 			<-r.Context().Done()
 		}, rig.Numbered)}).Pods[0]
@@ -92,7 +92,7 @@ func TestOuterMiddlewareAnswersAHandlerThatGaveUp(t *testing.T) {
 		})
 	}
 	givesUp := func(_ http.ResponseWriter, r *http.Request, _ int) { <-r.Context().Done() }
-	c := rig.Config{Outer: timeout, Policy: policy{StaleIfError: time.Hour}, Handler: first(1, rig.Numbered, givesUp)}
+	c := rig.Config{Outer: timeout, Policy: policy{StaleIfError: time.Hour}, Handler: rig.First(1, rig.Numbered, givesUp)}
 	inBubble(t, c, func(_ *testing.T, fleet *rig.Fleet, pod *rig.Pod) {
 		pod.Get("/").OK("run 1")
 		time.Sleep(2 * time.Minute)
@@ -106,7 +106,7 @@ func TestOuterMiddlewareAnswersAHandlerThatGaveUp(t *testing.T) {
 
 // stuck is a client that reads nothing until its gate opens.
 type stuck struct {
-	discard
+	rig.Discard
 	gate rig.Gate
 }
 
@@ -118,7 +118,7 @@ func TestLeadersSlowClientHurtsNobody(t *testing.T) {
 		t.Run(fmt.Sprint("flushes ", flushes), func(t *testing.T) {
 			rig.Each(t, func(t *testing.T, f rig.Framework) {
 				gate := rig.NewGate(t)
-				fleet := f.Start(t, rig.Config{Pods: 2, Handler: held(gate, 1, func(w http.ResponseWriter, _ *http.Request, _ int) {
+				fleet := f.Start(t, rig.Config{Pods: 2, Handler: rig.Held(gate, 1, func(w http.ResponseWriter, _ *http.Request, _ int) {
 					w.Header().Set("Content-Length", "3")
 					for _, chunk := range []string{"a", "b", "c"} {
 						if io.WriteString(w, chunk); flushes {
@@ -126,7 +126,7 @@ func TestLeadersSlowClientHurtsNobody(t *testing.T) {
 						}
 					}
 				})})
-				go fleet.Pods[0].Handler.ServeHTTP(stuck{discard{}, rig.NewGate(t)}, rig.NewRequest("GET", "/", ""))
+				go fleet.Pods[0].Handler.ServeHTTP(stuck{rig.Discard{}, rig.NewGate(t)}, rig.NewRequest("GET", "/", ""))
 				fleet.AwaitRuns(1)
 				herd := fleet.Herd(4, "/")
 				fleet.AwaitWaiting(4)
@@ -139,17 +139,17 @@ func TestLeadersSlowClientHurtsNobody(t *testing.T) {
 }
 
 func TestSlowClientKeepsNeitherASlotNorARefresh(t *testing.T) {
-	for name, second := range map[string]rig.Handler{"success": rig.Numbered, "failure": with(500)} {
+	for name, second := range map[string]rig.Handler{"success": rig.Numbered, "failure": rig.With(500)} {
 		t.Run(name, func(t *testing.T) {
 			rig.Each(t, func(t *testing.T, f rig.Framework) {
 				fleet := f.Start(t, rig.Config{
 					Policy:  policy{MaxFills: 1, FillTimeout: time.Hour, StaleWhileRevalidate: time.Hour, ForegroundRefresh: true},
-					Handler: tagged(first(1, rig.Numbered, first(2, second, text("later")))),
+					Handler: rig.Tagged(rig.First(1, rig.Numbered, rig.First(2, second, text("later")))),
 				})
 				pod := fleet.Pods[0]
 				pod.Get("/")
 				rig.Must(t, pod.Expire(t.Context(), "t"))
-				go pod.Handler.ServeHTTP(stuck{discard{}, rig.NewGate(t)}, rig.NewRequest("GET", "/", ""))
+				go pod.Handler.ServeHTTP(stuck{rig.Discard{}, rig.NewGate(t)}, rig.NewRequest("GET", "/", ""))
 				fleet.AwaitRuns(2)
 				rig.Must(t, pod.PurgeAll(t.Context()))
 				pod.Go(t.Context(), "/").Wait().OK("later")
@@ -161,7 +161,7 @@ func TestSlowClientKeepsNeitherASlotNorARefresh(t *testing.T) {
 func TestPanicInAFillReachesRecoveryAndWaitersFinish(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		gate := rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Pods: 2, Outer: recovery, Handler: held(gate, 1, first(1, func(w http.ResponseWriter, _ *http.Request, _ int) {
+		fleet := f.Start(t, rig.Config{Pods: 2, Outer: recovery, Handler: rig.Held(gate, 1, rig.First(1, func(w http.ResponseWriter, _ *http.Request, _ int) {
 			io.WriteString(w, "half")
 			panic("boom")
 		}, rig.Numbered))})
@@ -178,7 +178,7 @@ func TestPanicInAFillReachesRecoveryAndWaitersFinish(t *testing.T) {
 
 func TestPanicAfterAFlushAbortsTheResponse(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		pod := f.Start(t, rig.Config{Outer: recovery, Handler: first(1, func(w http.ResponseWriter, _ *http.Request, _ int) {
+		pod := f.Start(t, rig.Config{Outer: recovery, Handler: rig.First(1, func(w http.ResponseWriter, _ *http.Request, _ int) {
 			io.WriteString(w, "half")
 			w.(http.Flusher).Flush()
 			panic("boom")
@@ -196,16 +196,16 @@ func TestFailingHandlerRunsTwicePerHerd(t *testing.T) {
 		status  int
 		body    string
 	}{
-		"5xx":         {with(502), 502, "run 2"},
-		"private 5xx": {with(502, "Set-Cookie", "a=b"), 502, "Bad Gateway\n"},
+		"5xx":         {rig.With(502), 502, "run 2"},
+		"private 5xx": {rig.With(502, "Set-Cookie", "a=b"), 502, "Bad Gateway\n"},
 		"panic":       {panics, 500, "Internal Server Error\n"},
 		"abort":       {func(http.ResponseWriter, *http.Request, int) { panic(http.ErrAbortHandler) }, 500, "Internal Server Error\n"},
-		"short body":  {with(200, "Content-Length", "100"), 500, "Internal Server Error\n"},
+		"short body":  {rig.With(200, "Content-Length", "100"), 500, "Internal Server Error\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			rig.Each(t, func(t *testing.T, f rig.Framework) {
 				gate := rig.NewGate(t)
-				fleet := f.Start(t, rig.Config{Pods: 4, Handler: held(gate, 1, first(2, c.handler, rig.Numbered))})
+				fleet := f.Start(t, rig.Config{Pods: 4, Handler: rig.Held(gate, 1, rig.First(2, c.handler, rig.Numbered))})
 				herd := fleet.Herd(40, "/")
 				fleet.AwaitWaiting(39)
 				gate.Open()
@@ -227,7 +227,7 @@ func TestFailingHandlerRunsTwicePerHerd(t *testing.T) {
 func TestTimeoutReleasesTheHerdAndTheLeaderKeepsItsOwn(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		gate := rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Pods: 2, Policy: policy{FillTimeout: 2 * time.Second}, Handler: held(gate, 1, rig.Numbered)})
+		fleet := f.Start(t, rig.Config{Pods: 2, Policy: policy{FillTimeout: 2 * time.Second}, Handler: rig.Held(gate, 1, rig.Numbered)})
 		replies := make(chan rig.Reply, 10)
 		for _, call := range fleet.Herd(10, "/") {
 			go func() { replies <- call.Wait() }()
@@ -247,14 +247,14 @@ func TestTimeoutReleasesTheHerdAndTheLeaderKeepsItsOwn(t *testing.T) {
 func TestNotFoundIsSharedWithItsHerdOnly(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		gate := rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Pods: 4, Handler: held(gate, 1, with(404))})
+		fleet := f.Start(t, rig.Config{Pods: 4, Handler: rig.Held(gate, 1, rig.With(404))})
 		herd := fleet.Herd(20, "/")
 		fleet.AwaitWaiting(19)
 		gate.Open()
 		herd.Want(404, "run 1")
 		fleet.Pods[1].Get("/").Want(404, "run 2").Because("status")
 
-		pod := f.Start(t, rig.Config{Policy: policy{NotFoundTTL: time.Minute}, Handler: with(410)}).Pods[0]
+		pod := f.Start(t, rig.Config{Policy: policy{NotFoundTTL: time.Minute}, Handler: rig.With(410)}).Pods[0]
 		pod.Get("/")
 		pod.Get("/").Want(410, "run 1")
 	})
@@ -262,7 +262,7 @@ func TestNotFoundIsSharedWithItsHerdOnly(t *testing.T) {
 
 func TestOldCopyStandsInForAFailure(t *testing.T) {
 	for name, failing := range map[string]rig.Handler{
-		"503":   with(503, "X-Broken", "yes", "Cache-Control", "max-age=60"),
+		"503":   rig.With(503, "X-Broken", "yes", "Cache-Control", "max-age=60"),
 		"panic": panics,
 		"timeout": func(w http.ResponseWriter, r *http.Request, _ int) {
 			w.Header().Set("X-Broken", "yes")
@@ -274,7 +274,7 @@ func TestOldCopyStandsInForAFailure(t *testing.T) {
 				gate := rig.NewGate(t)
 				fleet := f.Start(t, rig.Config{
 					Pods: 2, Policy: policy{TTL: 20 * time.Millisecond, StaleIfError: time.Hour, FillTimeout: 3 * time.Second},
-					Handler: held(gate, 2, first(1, with(200, "X-Good", "yes"), failing)),
+					Handler: rig.Held(gate, 2, rig.First(1, rig.With(200, "X-Good", "yes"), failing)),
 				})
 				fleet.Pods[0].Get("/").OK("run 1")
 				fleet.Pods[0].AwaitExpiry("/")
@@ -292,8 +292,8 @@ func TestOldCopyStandsInForAFailure(t *testing.T) {
 
 func TestWithoutStaleIfErrorAFailureIsAnError(t *testing.T) {
 	for name, c := range map[string]rig.Config{
-		"no window":       {Handler: tagged(first(1, rig.Numbered, with(503)))},
-		"must-revalidate": {Handler: tagged(first(1, with(200, "Cache-Control", "must-revalidate"), with(503))), Policy: policy{StaleIfError: time.Hour}},
+		"no window":       {Handler: rig.Tagged(rig.First(1, rig.Numbered, rig.With(503)))},
+		"must-revalidate": {Handler: rig.Tagged(rig.First(1, rig.With(200, "Cache-Control", "must-revalidate"), rig.With(503))), Policy: policy{StaleIfError: time.Hour}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			rig.Each(t, func(t *testing.T, f rig.Framework) {
@@ -309,7 +309,7 @@ func TestWithoutStaleIfErrorAFailureIsAnError(t *testing.T) {
 func TestHolderThatLostItsLeaseCannotOverwrite(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		gate := rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Pods: 2, Handler: first(1, held(gate, 1, rig.Numbered), rig.Numbered)})
+		fleet := f.Start(t, rig.Config{Pods: 2, Handler: rig.First(1, rig.Held(gate, 1, rig.Numbered), rig.Numbered)})
 		late := fleet.Pods[0].Go(t.Context(), "/")
 		fleet.AwaitRuns(1)
 		client := fleet.Pods[0].Client
@@ -325,7 +325,7 @@ func TestHolderThatLostItsLeaseCannotOverwrite(t *testing.T) {
 func TestCloseHandsItsLocksOver(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		gate := rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Pods: 2, Options: options{LockTTL: time.Hour}, Handler: first(1, held(gate, 1, rig.Numbered), rig.Numbered)})
+		fleet := f.Start(t, rig.Config{Pods: 2, Options: options{LockTTL: time.Hour}, Handler: rig.First(1, rig.Held(gate, 1, rig.Numbered), rig.Numbered)})
 		leader := fleet.Pods[0].Go(t.Context(), "/")
 		fleet.AwaitRuns(1)
 		waiter := fleet.Pods[1].Go(t.Context(), "/")
@@ -340,7 +340,7 @@ func TestCloseHandsItsLocksOver(t *testing.T) {
 func TestMaxFillsQueuesRuns(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		gate := rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Policy: policy{MaxFills: 2, StaleIfError: time.Hour}, Handler: tagged(held(gate, 2, rig.Numbered))})
+		fleet := f.Start(t, rig.Config{Policy: policy{MaxFills: 2, StaleIfError: time.Hour}, Handler: rig.Tagged(rig.Held(gate, 2, rig.Numbered))})
 		pod := fleet.Pods[0]
 		pod.Get("/old").OK("run 1")
 		rig.Must(t, pod.Expire(t.Context(), "t"))
@@ -365,7 +365,7 @@ func TestMaxFillsQueuesRuns(t *testing.T) {
 
 func TestQueuedRequestsGetA503AfterFillTimeout(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		fleet := f.Start(t, rig.Config{Policy: policy{MaxFills: 1, FillTimeout: 300 * time.Millisecond}, Handler: held(rig.NewGate(t), 1, rig.Numbered)})
+		fleet := f.Start(t, rig.Config{Policy: policy{MaxFills: 1, FillTimeout: 300 * time.Millisecond}, Handler: rig.Held(rig.NewGate(t), 1, rig.Numbered)})
 		fleet.Herd(1, "/first")
 		fleet.AwaitRuns(1)
 		for _, reply := range fleet.Herd(5, "/second").Wait() {

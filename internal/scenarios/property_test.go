@@ -1,4 +1,4 @@
-package corral_test
+package scenarios
 
 import (
 	"flag"
@@ -11,7 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/rig"
 )
 
 // behaviour describes a handler whose answer depends only on what its headers admit.

@@ -1,4 +1,4 @@
-package corral_test
+package scenarios
 
 import (
 	"fmt"
@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/rig"
 )
 
 func TestWritesPurge(t *testing.T) {
@@ -14,7 +14,7 @@ func TestWritesPurge(t *testing.T) {
 		handler := func(w http.ResponseWriter, r *http.Request, run int) {
 			switch {
 			case r.Method == "GET":
-				with(200, "Cache-Groups", `"`+r.URL.Path[1:]+`"`)(w, r, run)
+				rig.With(200, "Cache-Groups", `"`+r.URL.Path[1:]+`"`)(w, r, run)
 			case r.Header.Get("Fail") != "":
 				w.WriteHeader(http.StatusConflict)
 			default:
@@ -52,7 +52,7 @@ func TestWritesPurge(t *testing.T) {
 
 // watcher calls a function when the first byte of a response would leave.
 type watcher struct {
-	discard
+	rig.Discard
 	sent func()
 }
 
@@ -76,7 +76,7 @@ func TestWritePurgesBeforeItsResponseAndAfterItsHandler(t *testing.T) {
 				}})
 				reader, seen := fleet.Pods[1], ""
 				reader.Get("/").OK("value 0")
-				fleet.Pods[0].Handler.ServeHTTP(watcher{discard{}, func() { seen = reader.Get("/").Body }}, rig.NewRequest("PUT", "/", ""))
+				fleet.Pods[0].Handler.ServeHTTP(watcher{rig.Discard{}, func() { seen = reader.Get("/").Body }}, rig.NewRequest("PUT", "/", ""))
 				rig.Equal(t, "as the response left", seen, map[bool]string{false: "value 2", true: "value 1"}[flushes])
 				reader.Get("/").OK("value 2")
 			})

@@ -1,4 +1,4 @@
-package corral_test
+package scenarios
 
 import (
 	"os"
@@ -17,7 +17,7 @@ func goCommand(t *testing.T, verb string, args ...string) string {
 	t.Helper()
 	var stderr strings.Builder
 	cmd := exec.CommandContext(t.Context(), "go", append([]string{verb, "-buildvcs=false"}, args...)...)
-	cmd.Stderr = &stderr
+	cmd.Dir, cmd.Stderr = "../..", &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		t.Fatalf("%v: %v\n%s", cmd, err, &stderr)
@@ -41,7 +41,7 @@ func TestNetHTTPUserLinksNothingOptional(t *testing.T) {
 }
 
 func TestReadmeProgramsCompile(t *testing.T) {
-	readme, err := os.ReadFile("README.md")
+	readme, err := os.ReadFile("../../README.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,4 +1,4 @@
-package corral_test
+package scenarios
 
 import (
 	"context"
@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/corral/corral/internal/reason"
-	"github.com/corral/corral/internal/redistest"
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/redistest"
+	"github.com/corral/corral/internal/scenarios/rig"
 	"github.com/corral/corral/middleware"
 )
 
@@ -24,7 +24,7 @@ func TestEachRequestCountsOnceAndSaysWhy(t *testing.T) {
 		events, kinds := map[string]uint64{}, map[middleware.EventKind]int{}
 		gate := rig.NewGate(t)
 		fleet := f.Start(t, rig.Config{
-			Proxied: true, Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: tagged(held(gate, 1, rig.Numbered)),
+			Proxied: true, Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: rig.Tagged(rig.Held(gate, 1, rig.Numbered)),
 			Options: options{Observe: func(_ context.Context, e middleware.Event) {
 				mu.Lock()
 				defer mu.Unlock()
@@ -92,7 +92,7 @@ func TestCacheAroundARouterCountsUnderItsPatterns(t *testing.T) {
 
 func TestInspectListsVariantsAndPartitions(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		fleet := f.Start(t, rig.Config{Pods: 2, Handler: tagged(with(200, "Vary", "Theme"))})
+		fleet := f.Start(t, rig.Config{Pods: 2, Handler: rig.Tagged(rig.With(200, "Vary", "Theme"))})
 		pod := fleet.Pods[0]
 		pod.Get("/items/1?a=1&b=2")
 		pod.Get("/items/1?a=1&b=2", "Theme", "dark")
@@ -109,7 +109,7 @@ func TestInspectListsVariantsAndPartitions(t *testing.T) {
 func TestMemoryBytesBoundsEverythingKept(t *testing.T) {
 	const limit = 1 << 20
 	for name, handler := range map[string]rig.Handler{
-		"bodies": text(prose), "headers": with(200, "X-Large", prose), "markers": with(200, "Cache-Control", "no-store"),
+		"bodies": text(prose), "headers": rig.With(200, "X-Large", prose), "markers": rig.With(200, "Cache-Control", "no-store"),
 		"tags": func(w http.ResponseWriter, _ *http.Request, _ int) {
 			middleware.Tag(w, prose[:1000], prose[:999])
 			w.WriteHeader(204)
@@ -138,7 +138,7 @@ func heap() int64 {
 }
 
 func TestManualExplainsEveryReason(t *testing.T) {
-	manual, err := os.ReadFile("docs/operations.md")
+	manual, err := os.ReadFile("../../docs/operations.md")
 	rig.Must(t, err)
 	words := strings.Split(string(manual), "`")
 	for why := reason.None + 1; why < reason.Count; why++ {

@@ -1,4 +1,4 @@
-package corral_test
+package scenarios
 
 import (
 	"crypto/tls"
@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/rig"
 	"github.com/corral/corral/middleware"
 )
 
@@ -52,17 +52,17 @@ func TestLoginCookieGoesToItsOwnClient(t *testing.T) {
 
 func TestPrivateResponsesAreNotSharedWithWaiters(t *testing.T) {
 	for why, handler := range map[string]rig.Handler{
-		"private":    with(200, "Cache-Control", "max-age=60, PRIVATE"),
-		"no-store":   with(200, "Cache-Control", "max-age=60", "Cache-Control", "no-store"),
-		"set-cookie": with(200, "Set-Cookie", "a=b"),
-		"vary-all":   with(200, "Vary", "Accept, *"),
-		"status":     with(403),
-		"no-cache":   with(200, "Cache-Control", "no-cache"),
+		"private":    rig.With(200, "Cache-Control", "max-age=60, PRIVATE"),
+		"no-store":   rig.With(200, "Cache-Control", "max-age=60", "Cache-Control", "no-store"),
+		"set-cookie": rig.With(200, "Set-Cookie", "a=b"),
+		"vary-all":   rig.With(200, "Vary", "Accept, *"),
+		"status":     rig.With(403),
+		"no-cache":   rig.With(200, "Cache-Control", "no-cache"),
 	} {
 		t.Run(why, func(t *testing.T) {
 			rig.Each(t, func(t *testing.T, f rig.Framework) {
 				gate := rig.NewGate(t)
-				fleet := f.Start(t, rig.Config{Pods: 2, Handler: held(gate, 1, handler)})
+				fleet := f.Start(t, rig.Config{Pods: 2, Handler: rig.Held(gate, 1, handler)})
 				herd := fleet.Herd(6, "/")
 				fleet.AwaitWaiting(5)
 				gate.Open()
@@ -77,7 +77,7 @@ func TestPrivateResponsesAreNotSharedWithWaiters(t *testing.T) {
 func TestUnshareableHerdRunsInParallelAndTheNextSkipsTheWait(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		first, rest, next := rig.NewGate(t), rig.NewGate(t), rig.NewGate(t)
-		handler := held(first, 1, held(rest, 2, held(next, 52, with(200, "Cache-Control", "no-store"))))
+		handler := rig.Held(first, 1, rig.Held(rest, 2, rig.Held(next, 52, rig.With(200, "Cache-Control", "no-store"))))
 		fleet := f.Start(t, rig.Config{Pods: 2, Handler: func(w http.ResponseWriter, r *http.Request, run int) {
 			if r.URL.Path == "/other" {
 				io.WriteString(w, "other")
@@ -103,23 +103,12 @@ func TestUnshareableHerdRunsInParallelAndTheNextSkipsTheWait(t *testing.T) {
 
 func TestKeyIsCachedAgainOnceItsResponseAllows(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		fleet := f.Start(t, rig.Config{Pods: 2, Handler: first(1, with(200, "Set-Cookie", "a=b"), rig.Numbered)})
+		fleet := f.Start(t, rig.Config{Pods: 2, Handler: rig.First(1, rig.With(200, "Set-Cookie", "a=b"), rig.Numbered)})
 		fleet.Pods[0].Get("/").OK("run 1")
 		fleet.Pods[0].Get("/").OK("run 2")
 		fleet.Pods[0].Get("/").OK("run 2").Because("memory")
 		fleet.Pods[1].Get("/").OK("run 2").Because("redis")
 	})
-}
-
-// first is a handler that behaves one way for n runs, and then another.
-func first(n int, early, later rig.Handler) rig.Handler {
-	return func(w http.ResponseWriter, r *http.Request, run int) {
-		if run <= n {
-			early(w, r, run)
-		} else {
-			later(w, r, run)
-		}
-	}
 }
 
 func TestUsersSeeTheirOwn(t *testing.T) {
@@ -128,7 +117,7 @@ func TestUsersSeeTheirOwn(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			rig.Each(t, func(t *testing.T, f rig.Framework) {
 				gate := rig.NewGate(t)
-				fleet := f.Start(t, rig.Config{Policy: policy{Partition: partition}, Handler: held(gate, 1, echo("Authorization"))})
+				fleet := f.Start(t, rig.Config{Policy: policy{Partition: partition}, Handler: rig.Held(gate, 1, echo("Authorization"))})
 				pod, tokens := fleet.Pods[0], []string{"a", "b", ""}
 				var calls rig.Calls
 				for _, token := range tokens {
@@ -177,8 +166,8 @@ func TestEveryKindOfCredentialBypasses(t *testing.T) {
 func TestCredentialsShareWhatIsDeclaredPublic(t *testing.T) {
 	for name, c := range map[string]rig.Config{
 		"policy":   {Policy: policy{Public: true}},
-		"public":   {Handler: with(200, "Cache-Control", "public")},
-		"s-maxage": {Handler: with(200, "Cache-Control", "s-maxage=60")},
+		"public":   {Handler: rig.With(200, "Cache-Control", "public")},
+		"s-maxage": {Handler: rig.With(200, "Cache-Control", "s-maxage=60")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			rig.Each(t, func(t *testing.T, f rig.Framework) {
@@ -186,7 +175,7 @@ func TestCredentialsShareWhatIsDeclaredPublic(t *testing.T) {
 				if c.Handler == nil {
 					c.Handler = rig.Numbered
 				}
-				c.Pods, c.Handler = 2, held(gate, 2, c.Handler)
+				c.Pods, c.Handler = 2, rig.Held(gate, 2, c.Handler)
 				fleet := f.Start(t, c)
 				fleet.Pods[0].Get("/items/1", "Authorization", "a").OK("run 1")
 				fleet.Pods[1].Get("/items/1", "Cookie", "b=1").OK("run 1")
@@ -212,7 +201,7 @@ func TestRouteThatTurnsPublicIsNoticedByASample(t *testing.T) {
 			}})
 			r := rig.NewRequest("GET", "/", "", "Authorization", "a")
 			for range sample + 10 {
-				fleet.Pods[0].Handler.ServeHTTP(discard{}, r)
+				fleet.Pods[0].Handler.ServeHTTP(rig.Discard{}, r)
 			}
 			fleet.WantRuns(sample)
 		}
@@ -222,7 +211,7 @@ func TestRouteThatTurnsPublicIsNoticedByASample(t *testing.T) {
 func TestPrivateAnswerOnAPublicRouteReachesNoWaiter(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		gate := rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Handler: first(1, with(200, "Cache-Control", "public"), held(gate, 2, echo("Authorization")))})
+		fleet := f.Start(t, rig.Config{Handler: rig.First(1, rig.With(200, "Cache-Control", "public"), rig.Held(gate, 2, echo("Authorization")))})
 		pod := fleet.Pods[0]
 		pod.Get("/items/1").OK("run 1")
 		a := pod.Go(t.Context(), "/items/2", "Authorization", "a")
@@ -281,7 +270,7 @@ func TestDifferentRequestsNeverShare(t *testing.T) {
 	})
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		gate := rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Pods: 2, Outer: rewrite, Policy: policy{Vary: []string{"accept-language"}}, Handler: held(gate, 1, rig.Numbered)})
+		fleet := f.Start(t, rig.Config{Pods: 2, Outer: rewrite, Policy: policy{Vary: []string{"accept-language"}}, Handler: rig.Held(gate, 1, rig.Numbered)})
 		var calls rig.Calls
 		for _, r := range requests {
 			calls = append(calls, fleet.Pods[0].Go(t.Context(), r[0], r[1:]...))
@@ -337,7 +326,7 @@ func TestNoSecretInRedisKeysLogsOrLabels(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		var log rig.Log
 		fleet := f.Start(t, rig.Config{
-			Options: options{Logger: log.Logger()}, Handler: with(200, "Vary", "Authorization"),
+			Options: options{Logger: log.Logger()}, Handler: rig.With(200, "Vary", "Authorization"),
 			Policy: policy{Partition: func(r *http.Request) string { return r.Header.Get("Authorization") }},
 		})
 		pod := fleet.Pods[0]

@@ -1,4 +1,4 @@
-package corral_test
+package scenarios
 
 import (
 	"context"
@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/rig"
 )
 
 // These tests put the cache behind writers that keep a header of their own, as timeouts do.
@@ -72,7 +72,7 @@ func TestLeaderThatLeavesBehindATimeoutCausesNoStampede(t *testing.T) {
 		// A handler that can reach the hidden header may have set a cookie there.
 		for runs, outer := range map[int]layer{1: timeout, 2: stack(withWriter, timeout)} {
 			gate := rig.NewGate(t)
-			fleet := f.Start(t, rig.Config{Outer: outer, Handler: held(gate, 1, rig.Numbered)})
+			fleet := f.Start(t, rig.Config{Outer: outer, Handler: rig.Held(gate, 1, rig.Numbered)})
 			ctx, leave := context.WithCancel(t.Context())
 			leader := fleet.Pods[0].Go(ctx, "/")
 			fleet.AwaitRuns(1)
@@ -105,15 +105,15 @@ type sharedWriter struct {
 
 // watchedWriter counts the looks at its header.
 type watchedWriter struct {
-	discard
+	rig.Discard
 	looks int
 }
 
-func (w *watchedWriter) Header() http.Header { w.looks++; return w.discard.Header() }
+func (w *watchedWriter) Header() http.Header { w.looks++; return w.Discard.Header() }
 
 func TestUnknownWritersAreLeftAlone(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		h, beneath := http.Header{}, &watchedWriter{discard: discard{}}
+		h, beneath := http.Header{}, &watchedWriter{Discard: rig.Discard{}}
 		for detail, w := range map[string]http.ResponseWriter{
 			"stored; detail=cold": &ownWriter{header: h}, "detail=unseen-cookie": &sharedWriter{ownWriter: ownWriter{beneath, h}, header: h},
 		} {
@@ -188,7 +188,7 @@ func TestRefreshBehindAnUnknownTimeoutIsNotShared(t *testing.T) {
 		return w
 	})
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		pod := f.Start(t, rig.Config{Outer: outer, Handler: tagged(rig.Numbered), Policy: policy{StaleWhileRevalidate: time.Hour}}).Pods[0]
+		pod := f.Start(t, rig.Config{Outer: outer, Handler: rig.Tagged(rig.Numbered), Policy: policy{StaleWhileRevalidate: time.Hour}}).Pods[0]
 		pod.Get("/").OK("run 1")
 		rig.Must(t, pod.Expire(t.Context(), "t"))
 		pod.Get("/", "Guarded", "1").OK("run 2").Because("unseen-cookie")

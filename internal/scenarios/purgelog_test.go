@@ -1,4 +1,4 @@
-package corral_test
+package scenarios
 
 import (
 	"context"
@@ -10,8 +10,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/corral/corral/internal/redistest"
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/redistest"
+	"github.com/corral/corral/internal/scenarios/rig"
 )
 
 func TestFullLogVoidsOldRedisEntriesAndSparesMemory(t *testing.T) {
@@ -94,7 +94,7 @@ func TestPodThatLostRedisDoesNotServeWhatWasPurgedMeanwhile(t *testing.T) {
 func TestRunFromBeforeAPurgeIsNotSharedAfterAReconnect(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		gate := rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Pods: 2, Proxied: true, Options: options{OfflineTTL: time.Second}, Handler: held(gate, 1, rig.Numbered)})
+		fleet := f.Start(t, rig.Config{Pods: 2, Proxied: true, Options: options{OfflineTTL: time.Second}, Handler: rig.Held(gate, 1, rig.Numbered)})
 		cut := fleet.Pods[0]
 		cut.Go(t.Context(), "/")
 		fleet.AwaitRuns(1)
@@ -111,7 +111,7 @@ func TestRunFromBeforeAPurgeIsNotSharedAfterAReconnect(t *testing.T) {
 
 func TestBacklogIsBounded(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		fleet := f.Start(t, rig.Config{Pods: 2, Proxied: true, Handler: tagged(rig.Numbered)})
+		fleet := f.Start(t, rig.Config{Pods: 2, Proxied: true, Handler: rig.Tagged(rig.Numbered)})
 		cut := fleet.Pods[0]
 		fleet.Pods[1].Get("/").OK("run 1")
 		cut.Proxy.Set(redistest.Cut)
@@ -179,7 +179,7 @@ func TestUnreadableValueIsAMissAndIsReplaced(t *testing.T) {
 
 func TestExpiryHeardLateSparesTheResponseMadeAfterIt(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		fleet, gate := f.Start(t, rig.Config{Pods: 2, Proxied: true, Handler: tagged(rig.Numbered)}), rig.NewGate(t)
+		fleet, gate := f.Start(t, rig.Config{Pods: 2, Proxied: true, Handler: rig.Tagged(rig.Numbered)}), rig.NewGate(t)
 		prompt, late := fleet.Pods[0], fleet.Pods[1]
 		prompt.Get("/").OK("run 1")
 		late.Proxy.HoldSubscribers(gate.Opened)

@@ -1,4 +1,4 @@
-package corral_test
+package scenarios
 
 import (
 	"cmp"
@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/rig"
 	"github.com/corral/corral/middleware"
 )
 

@@ -1,4 +1,4 @@
-package corral_test
+package scenarios
 
 import (
 	"flag"
@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/rig"
 	"github.com/corral/corral/middleware"
 )
 

@@ -1,4 +1,4 @@
-package corral_test
+package scenarios
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/corral/corral/internal/rig"
+	"github.com/corral/corral/internal/scenarios/rig"
 	"github.com/corral/corral/middleware"
 )
 
@@ -66,7 +66,7 @@ func TestPurgeReachesEveryPodVariantAndPartition(t *testing.T) {
 func TestExpireMakesStaleWithOneRefresh(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		gate := rig.NewGate(t)
-		fleet := f.Start(t, rig.Config{Pods: 3, Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: tagged(held(gate, 2, rig.Numbered))})
+		fleet := f.Start(t, rig.Config{Pods: 3, Policy: policy{StaleWhileRevalidate: time.Hour}, Handler: rig.Tagged(rig.Held(gate, 2, rig.Numbered))})
 		fleet.Herd(3, "/").Want(200, "run 1")
 		rig.Must(t, fleet.Pods[0].Expire(t.Context(), "t"))
 		fleet.Add()
@@ -134,7 +134,7 @@ func TestFillInFlightCannotBringTheOldValueBack(t *testing.T) {
 func TestConstantlyPurgedKeyStillAnswers(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		var fleet *rig.Fleet
-		fleet = f.Start(t, rig.Config{Pods: 4, Handler: tagged(func(w http.ResponseWriter, r *http.Request, run int) {
+		fleet = f.Start(t, rig.Config{Pods: 4, Handler: rig.Tagged(func(w http.ResponseWriter, r *http.Request, run int) {
 			_ = fleet.Pods[run%4].Purge(context.Background(), "t") // no run escapes a purge
 			text("answer")(w, r, run)
 		})})
@@ -200,7 +200,7 @@ func TestTagLimits(t *testing.T) {
 
 func TestVersionsKeepTheirOwnAndPurgesReachBoth(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		fleet := f.Start(t, rig.Config{Options: options{Version: "1"}, Handler: tagged(rig.Numbered)})
+		fleet := f.Start(t, rig.Config{Options: options{Version: "1"}, Handler: rig.Tagged(rig.Numbered)})
 		fleet.Options.Version = "2"
 		one, two := fleet.Pods[0], fleet.Add()
 		for range 2 {
