@@ -249,6 +249,7 @@ func (x *exchange) giveBack(t *turn) {
 	if t.slot {
 		x.route.slots.Release(1)
 	}
+	t.lease, t.slot = nil, false
 }
 
 // beginWait counts the request as waiting until the returned function is called.

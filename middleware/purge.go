@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/corral/corral/internal/purge"
@@ -17,6 +18,8 @@ import (
 // writer passes on. Its name is not a legal one, so net/http never sends it.
 const tagsField = "corral tags"
 
+var tagging sync.Mutex
+
 // ErrBadPath is what [Cache.PurgePath] wraps for text that is no path.
 var ErrBadPath = errors.New("a path must begin with /")
 
@@ -25,6 +28,8 @@ var ErrBadPath = errors.New("a path must begin with /")
 // client. A response with over 10,000 tags, or one of over 1,024 bytes, is
 // served and not stored. Under gin, pass c.Writer.
 func Tag(w http.ResponseWriter, tags ...string) {
+	tagging.Lock()
+	defer tagging.Unlock()
 	h := w.Header()
 	h[tagsField] = append(h[tagsField], tags...)
 }

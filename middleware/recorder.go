@@ -33,7 +33,7 @@ type recorder struct {
 	room                *[]byte // where body came from
 	tags                []string
 
-	written, passing, overflowed bool
+	written, passing, overflowed, failedLate bool
 	// sealedBody is set once a stored body has taken the place of a 304's.
 	sealedBody bool
 	// ended is set after the handler. Some routers go on to write through its writer.
@@ -78,6 +78,7 @@ func (r *recorder) WriteHeader(status int) {
 		r.out.WriteHeader(status)
 	}
 	if r.status != 0 || r.ended {
+		r.failedLate = r.failedLate || r.status < 400 && status >= 400
 		return
 	}
 	rules.Canonicalize(r.header)

@@ -154,7 +154,7 @@ func (r *run) conclude() bool {
 		r.fail(reason.HandlerError, nil)
 	case silent:
 		r.decline(reason.Unanswered)
-	case short, x.err != nil && len(r.body) > 0:
+	case short, r.failedLate, x.err != nil && len(r.body) > 0:
 		r.fail(reason.Incomplete, nil)
 	case r.failing, x.err != nil && r.status/100 != 4:
 		r.fail(reason.HandlerError, r.describeFailure)

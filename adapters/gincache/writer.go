@@ -34,6 +34,8 @@ func (w *writer) WriteHeader(status int) {
 		if w.status = status; status < http.StatusOK && status != http.StatusSwitchingProtocols {
 			w.ResponseWriter.WriteHeader(status) // gin drops it, but the cache must see it
 		}
+	} else if w.sent && status >= http.StatusBadRequest {
+		w.ResponseWriter.WriteHeader(status) // too late to send, but it says that the handler failed
 	}
 }
 
