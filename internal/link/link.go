@@ -41,11 +41,10 @@ type Link struct {
 
 	rdb redis.UniversalClient
 	// single is rdb, if that is one server's client. Its calls end with their context.
-	single   *redis.Client
-	loanTime time.Duration
-	cluster  *redis.ClusterClient
-	home     *lane
-	shards   sync.Map // a Cluster primary's address → *lane
+	single  *redis.Client
+	cluster *redis.ClusterClient
+	home    *lane
+	shards  sync.Map // a Cluster primary's address → *lane
 
 	ctx   context.Context
 	stop  context.CancelFunc
@@ -54,6 +53,7 @@ type Link struct {
 	down  atomic.Int32 // lanes whose breaker is open
 	quiet atomic.Int64 // Unix time until which refusals are not logged
 
+	problems problems
 	listener
 }
 
@@ -79,7 +79,7 @@ func New(rdb redis.UniversalClient, c Config) (*Link, error) {
 		// connection of a call that has been abandoned.
 		bounded := client.WithTimeout(max(2*c.Timeout, time.Second))
 		bounded.Options().ContextTimeoutEnabled = true
-		l.rdb, l.single, l.loanTime = bounded, bounded, min(c.Timeout/8, maxLoan)
+		l.rdb, l.single = bounded, bounded
 	}
 	l.ctx, l.stop = context.WithCancel(context.Background())
 	l.home = &lane{link: l, name: "main"}

@@ -68,7 +68,9 @@ func (l *Link) Listen() (stop func()) {
 		defer close(ended)
 		for ctx.Err() == nil {
 			if err := l.receive(ctx); refused(err) {
-				l.failed(err)
+				l.OnError(err)
+				l.Report("subscribe", "Redis refuses SUBSCRIBE ("+err.Error()+"), so waiters and purges are slow; "+
+					"grant +subscribe and the channels &"+l.Namespace+":*, or connect without a proxy")
 			}
 			l.attempted.Do(func() { close(l.subscribed) })
 			l.awaitServer(ctx)
@@ -136,6 +138,7 @@ func (l *Link) dispatch(received any) {
 	switch m := received.(type) {
 	case *redis.Subscription:
 		if m.Count == subscribeChannels {
+			l.Resolve("subscribe")
 			l.attempted.Do(func() { close(l.subscribed) })
 			l.gap()
 		}

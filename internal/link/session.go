@@ -30,7 +30,6 @@ type session struct {
 	active  atomic.Int32
 	answers atomic.Uint64
 	limit   atomic.Pointer[limit]
-	loan    loan
 }
 
 // limit is a deadline that the calls of a short period share. A timer for each
@@ -54,19 +53,14 @@ func (s *session) deadline() context.Context {
 
 // call returns nil once cmd holds its reply or its own error.
 func (s *session) call(ctx context.Context, cmd redis.Cmder) error {
-	bounded := s.deadline()
-	alone := s.active.Add(1) == 1
+	s.active.Add(1)
 	defer s.active.Add(-1)
-	var answered bool
-	if alone && s.link.single != nil && ctx.Done() == nil {
-		answered = s.direct(bounded, cmd)
-	} else if b := s.queue.add(bounded, cmd); b != nil {
-		answered = b.wait(ctx)
-	} else {
+	b := s.queue.add(s.deadline(), cmd)
+	if b == nil {
 		return errBusy
 	}
 	switch {
-	case answered:
+	case b.wait(ctx):
 		return nil
 	case s.ctx.Err() != nil:
 		return ErrUnavailable
@@ -76,27 +70,7 @@ func (s *session) call(ctx context.Context, cmd redis.Cmder) error {
 	return errTimeout
 }
 
-// direct runs cmd on the caller's goroutine, which spares a lone call two hand-overs.
-func (s *session) direct(bounded context.Context, cmd redis.Cmder) bool {
-	err := s.readOnLoan(bounded, cmd)
-	if errors.Is(err, errNoLoan) || failure(err) && !ended(bounded) {
-		err = s.link.rdb.Process(bounded, cmd)
-	}
-	if err != nil && !refused(err) && ended(bounded) {
-		return false
-	}
-	s.answers.Add(1)
-	return true
-}
-
-// ended is true from the deadline on, which a connection may notice before ctx does.
-func ended(ctx context.Context) bool {
-	deadline, _ := ctx.Deadline()
-	return ctx.Err() != nil || !time.Now().Before(deadline)
-}
-
 func (s *session) send() {
-	defer s.loan.end() // here, so that Close waits for it
 	var taken load
 	for {
 		select {

@@ -27,12 +27,6 @@ func (l *Log) Follow() {
 // Following reports whether Follow has been called.
 func (l *Log) Following() bool { return l.following.Load() }
 
-// Joined is closed once the first attempt to follow the log has ended, well or not.
-func (l *Log) Joined() <-chan struct{} { return l.joined }
-
-// Trusted reports whether the index holds every purge that has returned by now.
-func (l *Log) Trusted(now clock.Instant) bool { return now < clock.Instant(l.trustedUntil.Load()) }
-
 // nudge asks for a heartbeat now.
 func (l *Log) nudge() {
 	select {
@@ -45,7 +39,7 @@ func (l *Log) nudge() {
 func (l *Log) run(ctx context.Context) {
 	timer := time.NewTimer(clock.Never)
 	defer timer.Stop()
-	joined, tidied := l.joined, clock.LongAgo
+	tidied := clock.LongAgo
 	// A purge announced before the subscription stands would be confirmed late.
 	select {
 	case <-l.link.Subscribed():
@@ -70,10 +64,7 @@ func (l *Log) run(ctx context.Context) {
 			if tidy {
 				tidied = now
 			}
-			if joined != nil {
-				close(joined)
-				joined = nil
-			}
+			l.endRound(err != nil)
 		}
 		delay := min(l.offlineTTL/3, time.Second)
 		if err != nil {
@@ -101,10 +92,11 @@ func (l *Log) beat(ctx context.Context, tidy bool) error {
 	if epoch != l.Stamp().Epoch {
 		l.trustedUntil.Store(0)
 	}
-	l.skipTo(epoch, head-min(head, l.size))
+	l.skipTo(epoch, head-min(head, l.size), l.Contact())
 	if err := l.catchUp(ctx, epoch, head); err != nil {
 		return err
 	}
+	l.contact.Store(int64(sent))
 	l.trustedUntil.Store(int64(sent + l.offlineTTL))
 	return nil
 }
@@ -122,12 +114,12 @@ func (l *Log) catchUp(ctx context.Context, epoch, head uint64) error {
 		for _, message := range page {
 			text, _ := message.Values["r"].(string)
 			if r, ok := parseRecord(text); ok && r.epoch == epoch {
-				l.skipTo(epoch, r.follows())
+				l.skipTo(epoch, r.follows(), l.Contact())
 				l.take(r)
 			}
 		}
 		if l.Stamp().Seq == from {
-			l.skipTo(epoch, head)
+			l.skipTo(epoch, head, l.Contact())
 		}
 	}
 	return nil

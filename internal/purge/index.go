@@ -1,6 +1,7 @@
 package purge
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -21,6 +22,8 @@ type Index struct {
 	// touched holds the last generation to name any subject of each bucket. It
 	// clears most entries without taking the lock.
 	touched [buckets]atomic.Uint64
+	// lost is the generation of the last loss.
+	lost atomic.Uint64
 
 	writing sync.Mutex // held across a sweep, which needs mu
 	mu      sync.RWMutex
@@ -30,6 +33,14 @@ type Index struct {
 	older   span
 	// floor is where the marks that were dropped ended.
 	floor Stamp
+	// losses holds those since the floor, oldest first.
+	losses []loss
+}
+
+// loss is a point at which purges may have been missed for good.
+type loss struct {
+	generation uint64
+	contact    clock.Instant
 }
 
 // span holds the marks of about size purges.
@@ -60,12 +71,17 @@ type Finding struct {
 	Purged     bool
 	// Unvouched is set if the purges that followed the entry are not all known.
 	Unvouched bool
+	// Lost is set if all that counts against an entry in memory is that the log,
+	// or part of it, has been lost. Contact is then this instance's last contact
+	// with the log before the first such loss.
+	Lost    bool
+	Contact clock.Instant
 	// StaleAt is when a soft purge expired the entry, or clock.Never.
 	StaleAt clock.Instant
 }
 
 // Void reports whether the entry must not be used.
-func (f Finding) Void() bool { return f.Purged || f.Unvouched }
+func (f Finding) Void() bool { return f.Purged || f.Unvouched || f.Lost }
 
 // Generation returns the number of purges applied so far.
 func (x *Index) Generation() uint64 { return x.generation.Load() }
@@ -82,16 +98,40 @@ func (x *Index) bucket(s Subject) *atomic.Uint64 { return &x.touched[s>>1%bucket
 // Since judges an entry that was known to be good at a generation.
 func (x *Index) Since(generation uint64, subjects []Subject) Finding {
 	f := Finding{Generation: x.generation.Load(), StaleAt: clock.Never}
-	for i, s := range subjects {
-		if x.bucket(s).Load() > generation {
-			x.mu.RLock()
-			defer x.mu.RUnlock()
-			f.Unvouched = generation < x.floor.Generation
-			x.search(&f, subjects[i:], generation, func(m mark) bool { return m.generation > generation })
-			break
-		}
+	if x.lost.Load() <= generation && !x.touchedAfter(generation, subjects) {
+		return f
+	}
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	f.Generation, f.Unvouched = x.generation.Load(), generation < x.floor.Generation
+	x.search(&f, subjects, generation, func(m mark) bool { return m.generation > generation })
+	if i := slices.IndexFunc(x.losses, func(l loss) bool { return l.generation > generation }); i >= 0 && !f.Void() {
+		f.Lost, f.Contact = true, x.losses[i].contact
 	}
 	return f
+}
+
+func (x *Index) touchedAfter(generation uint64, subjects []Subject) bool {
+	return slices.ContainsFunc(subjects, func(s Subject) bool { return x.bucket(s).Load() > generation })
+}
+
+// LastPurge returns when the latest purge, hard or soft, that names any of the
+// subjects was made. It returns clock.LongAgo if the index remembers none.
+func (x *Index) LastPurge(subjects []Subject) clock.Instant {
+	last := clock.LongAgo
+	if !x.touchedAfter(0, subjects) {
+		return last
+	}
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for _, s := range subjects {
+		for _, m := range [...]mark{x.mark(s), x.mark(Soft(s))} {
+			if m.generation != 0 {
+				last = max(last, m.at)
+			}
+		}
+	}
+	return last
 }
 
 // Admit judges an entry from Redis, whose run began at the given place in the log.
@@ -156,19 +196,33 @@ func (x *Index) applyLocal(subjects []Subject, at clock.Instant) {
 	})
 }
 
-// skipTo moves to a place in the log without the records before it, and so
-// voids everything that they might have named.
-func (x *Index) skipTo(epoch, seq uint64) {
+// skipTo moves to a place in the log without the records before it. That is a
+// loss, and contact is when the log was last known whole.
+func (x *Index) skipTo(epoch, seq uint64, contact clock.Instant) {
 	x.update(func() {
 		if epoch != x.epoch {
-			x.epoch, x.head, x.recent, x.older = epoch, 0, span{}, span{}
-			x.floor = Stamp{Generation: x.generation.Load()}
+			x.epoch, x.floor.Seq = epoch, 0
+			x.recent.forgetPlaces()
+			x.older.forgetPlaces()
 		} else if seq <= x.head {
 			return
 		}
 		x.head, x.floor.Seq = seq, max(x.floor.Seq, seq)
-		x.put(Everything, x.mark(Everything).place, 0)
+		generation := x.generation.Load() + 1
+		x.losses = append(x.losses, loss{generation, contact})
+		x.recent.count++
+		x.recent.last.Generation = generation
+		x.lost.Store(generation)
 	})
+}
+
+// forgetPlaces keeps the marks of an epoch that has ended for entries in memory only.
+func (s *span) forgetPlaces() {
+	s.last.Seq = 0
+	for subject, m := range s.marks {
+		m.place = 0
+		s.marks[subject] = m
+	}
 }
 
 // put must be called within update, which makes the new generation public.
@@ -199,4 +253,5 @@ func (x *Index) update(change func()) {
 	defer x.mu.Unlock()
 	x.floor = Stamp{Seq: max(x.floor.Seq, x.older.last.Seq), Generation: max(x.floor.Generation, x.older.last.Generation)}
 	x.older, x.recent = x.recent, span{}
+	x.losses = slices.DeleteFunc(x.losses, func(l loss) bool { return l.generation <= x.floor.Generation })
 }

@@ -27,7 +27,7 @@ func TestIndexAgreesWithAFullHistory(t *testing.T) {
 	random := rand.New(rand.NewPCG(2027, 1))
 	subject := func() Subject { return Subject(1+random.IntN(40)) << 1 * (buckets / 8) } // several to a bucket
 	x := &Index{size: 16, sweep: func() {}}
-	x.skipTo(1, 0)
+	x.skipTo(1, 0, 0)
 	var log []record
 	var generations []uint64 // after each record
 	vouched := 0
@@ -69,21 +69,49 @@ func TestIndexAgreesWithAFullHistory(t *testing.T) {
 
 func TestSoftPurgesGapsAndEpochs(t *testing.T) {
 	x, entry := &Index{size: 100}, []Subject{Everything, Tag("a")}
-	x.skipTo(1, 0)
+	x.skipTo(1, 0, 0)
 	start := x.Generation()
 	x.apply(record{epoch: 1, seq: 1, subjects: []Subject{Soft(Tag("a"))}}, 42)
 	if f := x.Since(start, entry); f.Void() || f.StaleAt != 42 || x.Admit(1, 1, entry).StaleAt != clock.Never {
 		t.Errorf("after a soft purge: %+v", f)
 	}
 	start = x.Generation()
-	if x.skipTo(1, 5); !x.Since(start, entry).Void() || !x.Admit(1, 4, entry).Void() || x.Admit(1, 5, entry).Void() {
+	if x.skipTo(1, 5, 0); !x.Since(start, entry).Void() || !x.Admit(1, 4, entry).Void() || x.Admit(1, 5, entry).Void() {
 		t.Error("a gap must void what came before it, and only that")
 	}
 	start = x.Generation()
-	if x.skipTo(2, 0); !x.Since(start, entry).Void() || !x.Admit(1, 5, entry).Void() || x.Admit(2, 0, entry).Void() {
+	if x.skipTo(2, 0, 0); !x.Since(start, entry).Void() || !x.Admit(1, 5, entry).Void() || x.Admit(2, 0, entry).Void() {
 		t.Error("a new epoch must void the old one's entries, and only those")
 	}
 	if x.applyLocal(entry[1:], 0); !x.Admit(2, 0, entry).Purged {
 		t.Error("a purge that has not reached the log must void entries from Redis")
+	}
+}
+
+func TestALossIsToldApartFromPurges(t *testing.T) {
+	x := &Index{size: 100}
+	before, after, untouched := []Subject{Everything, Tag("a")}, []Subject{Everything, Tag("b")}, []Subject{Everything, Tag("c")}
+	x.skipTo(1, 0, 0)
+	start := x.Generation()
+	x.apply(record{epoch: 1, seq: 1, subjects: before[1:]}, 10)
+	x.skipTo(2, 0, 20)
+	between := x.Generation()
+	x.apply(record{epoch: 2, seq: 1, subjects: after[1:]}, 30)
+	x.skipTo(2, 5, 40)
+	for _, subjects := range [][]Subject{before, after} {
+		if f := x.Since(start, subjects); !f.Purged || f.Lost {
+			t.Errorf("a purged entry: %+v", f)
+		}
+	}
+	f := x.Since(start, untouched)
+	if !f.Lost || f.Purged || f.Unvouched || !f.Void() || f.Contact != 20 || x.Since(between, untouched).Contact != 40 {
+		t.Errorf("an entry that no known purge names: %+v", f)
+	}
+	if x.Since(f.Generation, untouched).Void() || x.Admit(2, 5, before).Void() {
+		t.Error("the past counts against what came after it")
+	}
+	x.apply(record{epoch: 2, seq: 6, subjects: []Subject{Soft(Tag("b"))}}, 50)
+	if a, b, c := x.LastPurge(before), x.LastPurge(after), x.LastPurge(untouched); a != 10 || b != 50 || c != clock.LongAgo {
+		t.Errorf("last purges at %d, %d and %d", a, b, c)
 	}
 }

@@ -62,7 +62,8 @@ type Log struct {
 
 	following    atomic.Bool
 	trustedUntil atomic.Int64
-	joined       chan struct{} // closed after the first attempt to follow
+	contact      atomic.Int64
+	round        atomic.Pointer[round]
 	nudges       chan struct{}
 	stop         context.CancelFunc
 	stopped      sync.WaitGroup
@@ -73,11 +74,11 @@ type Log struct {
 
 // New returns a Log. Call it before c.Link.Listen.
 func New(c Config) *Log {
-	l := &Log{link: c.Link, clock: c.Clock, offlineTTL: c.OfflineTTL, joined: make(chan struct{})}
+	l := &Log{link: c.Link, clock: c.Clock, offlineTTL: c.OfflineTTL}
+	l.round.Store(&round{ended: make(chan struct{})})
 	l.size, l.sweep = uint64(c.Size), c.Sweep
 	if l.link == nil {
 		l.trustedUntil.Store(int64(clock.Never))
-		close(l.joined)
 		return l
 	}
 	l.keys = []string{l.link.Home, l.link.Home + ":records"}
@@ -102,6 +103,7 @@ func (l *Log) Close() error {
 	l.stop()
 	l.stopped.Wait()
 	l.trustedUntil.Store(0)
+	l.endRound(true)
 	ctx := context.Background()
 	err := l.deliverBacklog(ctx)
 	if l.following.Load() {

@@ -26,7 +26,7 @@ type lockConn struct {
 	ctx  context.Context
 }
 
-// SetNX is bounded by the link's deadline alone, so that a lone call needs no sender.
+// SetNX is bounded by the link's deadline alone.
 func (c *lockConn) SetNX(name, value string, expiry time.Duration) (bool, error) {
 	err := c.link.Do(context.Background(), name, redis.NewStatusCmd(c.ctx, "set", name, value, "nx", "px", expiry.Milliseconds()))
 	if errors.Is(err, redis.Nil) {
