@@ -1,10 +1,12 @@
 package middleware
 
 import (
+	"cmp"
 	"net/http"
+	"sync"
 	"sync/atomic"
 
-	"github.com/corral/corral/internal/detach"
+	"github.com/corral/corral/internal/watch"
 )
 
 // Handler returns net/http middleware that caches by the policy. It panics on a
@@ -18,7 +20,7 @@ func (c *Cache) Handler(p Policy) func(http.Handler) http.Handler {
 		panic(err)
 	}
 	return func(next http.Handler) http.Handler {
-		return &handler{route: route, next: next, wrappedAt: detach.Here()}
+		return &handler{route: route, next: next, wrappedAt: watch.Here()}
 	}
 }
 
@@ -26,8 +28,11 @@ func (c *Cache) Handler(p Policy) func(http.Handler) http.Handler {
 type handler struct {
 	route     *Route
 	next      http.Handler
-	wrappedAt detach.Site
+	wrappedAt watch.Site
 	requests  atomic.Int32 // counts to two
+
+	findChi sync.Once
+	chi     *watch.Chi
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -52,4 +57,23 @@ func (h *handler) Detach() Chain {
 		return nil
 	}
 	return h
+}
+
+// Matched returns the pattern that a router inside the cache has matched, or else the one outside.
+func (h *handler) Matched(outer, inner *http.Request) string {
+	if inner.Pattern != outer.Pattern {
+		return inner.Pattern
+	}
+	return cmp.Or(h.chiOf(outer).Pattern(outer.Context()), inner.Pattern)
+}
+
+// SetPattern leaves a pattern where the routers would have, for outer middleware to read.
+func (h *handler) SetPattern(r *http.Request, pattern string) {
+	r.Pattern = pattern
+	h.chiOf(r).SetPattern(r.Context(), pattern)
+}
+
+func (h *handler) chiOf(r *http.Request) *watch.Chi {
+	h.findChi.Do(func() { h.chi = watch.FindChi(r.Context()) })
+	return h.chi
 }

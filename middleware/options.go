@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/textproto"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -26,8 +27,8 @@ type Options struct {
 	// purges reach them all.
 	Version string
 
-	// MemoryBytes bounds the memory tier. The default is 64 MiB, and a negative
-	// value turns the tier off.
+	// MemoryBytes bounds the memory tier, and large bodies in flight get three
+	// quarters as much again. The default is 64 MiB, and a negative value turns the tier off.
 	MemoryBytes int64
 
 	// RedisTimeout is the longest that a request waits on one Redis call,
@@ -46,6 +47,24 @@ type Options struct {
 	// PurgeLogSize is how many purged tags and paths are remembered. A Redis
 	// entry that is older than all of them is a miss. The default is 100,000.
 	PurgeLogSize int
+
+	// PurgeHoldOff covers late commits and lagging replicas: what a run makes within
+	// this time after a purge that names it is fresh only until this time has
+	// passed. The default is 1 s, and a negative value turns it off.
+	PurgeHoldOff time.Duration
+
+	// MaxFills is [Policy.MaxFills] over all the routes of this cache.
+	MaxFills int
+
+	// SharedValues lists the context keys and gin keys whose values say nothing
+	// about the client and outlive its request, such as a database pool's. An
+	// element is the key, or its name as the log prints it.
+	SharedValues []any
+
+	// IgnoreHeaders names request headers that no handler's answer depends on, such
+	// as "X-Device-*", to keep them out of the key. "*" is plain RFC 9111.
+	// Credentials, Vary, Origin and the forwarded URL still count.
+	IgnoreHeaders []string
 
 	// CredentialHeaders names request headers that identify a user, besides
 	// those of [DefaultCredentialHeaders].
@@ -66,8 +85,10 @@ type Options struct {
 	Observe func(context.Context, Event)
 }
 
-// ownControlHeader is the targeted field that speaks to corral alone.
-const ownControlHeader = "Corral-Cache-Control"
+// DefaultCredentialHeaders returns the request headers that count as
+// credentials: the standard ones, and those that API gateways and identity
+// proxies use to name a user or a tenant.
+func DefaultCredentialHeaders() []string { return rules.CredentialHeaders() }
 
 // normalized returns o with its defaults filled in, or all that is wrong with it.
 func (o Options) normalized() (Options, error) {
@@ -77,16 +98,26 @@ func (o Options) normalized() (Options, error) {
 	v.duration("LockTTL", o.LockTTL, 10*time.Millisecond)
 	v.duration("OfflineTTL", o.OfflineTTL, 10*time.Millisecond)
 	v.count("PurgeLogSize", int64(o.PurgeLogSize))
+	v.duration("PurgeHoldOff", max(o.PurgeHoldOff, 0), time.Millisecond)
+	v.count("MaxFills", int64(o.MaxFills))
+	for _, key := range o.SharedValues {
+		v.check(key != nil && reflect.ValueOf(key).Comparable(), "SharedValues", fmt.Sprintf("has a %T, which cannot be a key; give the key or its name", key))
+	}
+	o.IgnoreHeaders = v.patterns("IgnoreHeaders", o.IgnoreHeaders)
+	for i, pattern := range o.IgnoreHeaders {
+		o.IgnoreHeaders[i] = v.header("IgnoreHeaders", pattern)
+	}
 	o.CredentialHeaders = v.headers("CredentialHeaders", slices.Concat(DefaultCredentialHeaders(), o.CredentialHeaders))
 	o.ControlHeaders = v.headers("ControlHeaders", o.ControlHeaders)
-	if !slices.Contains(o.ControlHeaders, ownControlHeader) {
-		o.ControlHeaders = slices.Insert(o.ControlHeaders, 0, ownControlHeader)
+	if !slices.Contains(o.ControlHeaders, rules.OwnControl) {
+		o.ControlHeaders = slices.Insert(o.ControlHeaders, 0, rules.OwnControl)
 	}
 	o.Namespace = cmp.Or(o.Namespace, "corral")
 	o.MemoryBytes = cmp.Or(o.MemoryBytes, 64<<20)
 	o.RedisTimeout = cmp.Or(o.RedisTimeout, 250*time.Millisecond)
 	o.LockTTL = cmp.Or(o.LockTTL, 2*time.Second)
 	o.OfflineTTL = cmp.Or(o.OfflineTTL, 2*time.Second)
+	o.PurgeHoldOff = cmp.Or(o.PurgeHoldOff, time.Second)
 	o.PurgeLogSize = cmp.Or(o.PurgeLogSize, 100_000)
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	return o, errors.Join(v.faults...)
@@ -118,10 +149,15 @@ func (v *validation) count(field string, n int64) {
 func (v *validation) headers(field string, names []string) []string {
 	canonical := make([]string, len(names))
 	for i, name := range names {
-		canonical[i] = textproto.CanonicalMIMEHeaderKey(strings.TrimSpace(name))
-		v.check(httpguts.ValidHeaderFieldName(canonical[i]) && !strings.Contains(name, "*"), field,
-			fmt.Sprintf("has %q; give one whole header name in each element", name))
+		canonical[i] = v.header(field, name)
+		v.check(!strings.Contains(name, "*"), field, fmt.Sprintf("has %q; give whole header names", name))
 	}
+	return canonical
+}
+
+func (v *validation) header(field, name string) string {
+	canonical := textproto.CanonicalMIMEHeaderKey(strings.TrimSpace(name))
+	v.check(httpguts.ValidHeaderFieldName(canonical), field, fmt.Sprintf("has %q; give one header name in each element", name))
 	return canonical
 }
 

@@ -1,10 +1,9 @@
 package middleware
 
 import (
-	"slices"
 	"time"
 
-	"github.com/corral/corral/internal/reason"
+	"github.com/corral/corral/internal/stats"
 )
 
 // Outcome says how a request was answered.
@@ -84,64 +83,9 @@ type Event struct {
 	Err error
 }
 
-// report is what a request will count as.
-type report struct {
-	outcome        Outcome
-	why            reason.Code
-	status         int
-	stored, failed bool
-	// called is set if a run called the handler, and ran if the chain answered.
-	called, ran bool
-	// waited is set once the request has waited for another's run.
-	waited     bool
-	err        error
-	fill, wait time.Duration
-	// pattern is the route's, where a router inside the cache matched it.
-	pattern string
-}
-
-func (x *exchange) whyMissed() reason.Code {
-	switch {
-	case x.redisFailed:
-		return reason.RedisDown
-	case x.missed != reason.None:
-		return x.missed
+func eventOf(e stats.Event) Event {
+	return Event{
+		Kind: EventKind(e.Kind), Route: e.Route, Outcome: Outcome(e.Outcome), Reason: Reason(e.Why.String()), Status: e.Status,
+		Stored: e.Stored, Failed: e.Failed, Fill: e.Fill, Wait: e.Wait, Start: e.Start, Background: e.Background, Err: e.Err,
 	}
-	return reason.Cold
 }
-
-// label returns the request's Cache-Status value.
-func (x *exchange) label() []string { return label(x.outcome, x.why, x.stored) }
-
-func label(o Outcome, why reason.Code, stored bool) []string {
-	return labels[o][why][bit(stored)][:]
-}
-
-// labels holds every Cache-Status value (RFC 9211), without and with "stored".
-var labels = func() (all [outcomes][reason.Count][2][1]string) {
-	hadCopy := []reason.Code{reason.Expired, reason.Revalidated, reason.StaleIfError}
-	for o := range outcomes {
-		for why := range reason.Count {
-			how := "; fwd=uri-miss"
-			switch {
-			case slices.Contains(hadCopy, why):
-				how = "; fwd=stale"
-			case o == Hit || o == Stale:
-				how = "; hit"
-			case o == Shared:
-				how += "; collapsed"
-			case o == Refused:
-				how = ""
-			case why == reason.Method || why == reason.Write:
-				how = "; fwd=method"
-			case o == Bypass:
-				how = "; fwd=bypass"
-			case why == reason.Reload:
-				how = "; fwd=request"
-			}
-			detail := "; detail=" + why.String()
-			all[o][why] = [2][1]string{{"corral" + how + detail}, {"corral" + how + "; stored" + detail}}
-		}
-	}
-	return all
-}()

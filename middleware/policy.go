@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/corral/corral/internal/rules"
 )
 
 // Policy says how one route, or one group of routes, is cached. The zero value
@@ -32,19 +34,29 @@ type Policy struct {
 	// RefreshAhead lets a hit this close to expiry start that refresh early.
 	RefreshAhead time.Duration
 
-	// ForegroundRefresh makes the request that starts a refresh wait for it. Set
-	// it if the handler needs values that end with a request, such as a transaction.
+	// ForegroundRefresh makes the request that starts a refresh wait for it. corral
+	// does so by itself if the handler reads a value that may end with its request.
 	ForegroundRefresh bool
+
+	// BackgroundRefresh says that the request's values outlive it, so that a
+	// refresh can run in the background whatever they are.
+	BackgroundRefresh bool
 
 	// StaleIfError is how long after expiry the old copy stands in for a 5xx, a
 	// panic or a timeout.
 	StaleIfError time.Duration
 
+	// StaleIfOffline is how long after its last contact with the purge log an
+	// instance goes on serving its copies, within their own lifetimes. It keeps a
+	// Redis outage off the database, and a purge made meanwhile may be missed for that long.
+	StaleIfOffline time.Duration
+
 	// NotFoundTTL is the freshness of a 404 or 410, which TTL does not cover.
 	NotFoundTTL time.Duration
 
 	// Public declares that the response is the same for everyone, whatever
-	// credentials came. Without it, or Partition, such requests bypass the cache.
+	// credentials came and whatever context values the handler reads. Without it,
+	// or Partition, such requests bypass the cache.
 	Public bool
 
 	// Partition keeps separate entries for each user, tenant or role that it
@@ -69,7 +81,8 @@ type Policy struct {
 	IgnoreQuery []string
 
 	// IgnoreCookies names cookies that are not credentials, such as "_ga*". They
-	// are removed from a request whose response may be shared.
+	// are removed from a request whose response may be shared, and outer
+	// middleware may set them without making a response private.
 	IgnoreCookies []string
 
 	// NoWritePurge stops a successful write from purging its path.
@@ -95,16 +108,13 @@ type Policy struct {
 	FillTimeout time.Duration
 
 	// MaxFills bounds this instance's concurrent handler runs over all of the
-	// policy's keys. The rest queue. Bypassed requests and streams do not count.
-	// The default is no limit.
+	// policy's keys. The rest queue, and the newest go first. Bypassed requests,
+	// streams and runs that wait for a slow client do not count. The default is no limit.
 	MaxFills int
 }
 
-const (
-	methodQuery = "QUERY"
-	// maxBodyLimit keeps an entry with all its forms under Redis's 512 MiB.
-	maxBodyLimit = 128 << 20
-)
+// maxBodyLimit keeps an entry with all its forms under Redis's 512 MiB.
+const maxBodyLimit = 128 << 20
 
 // normalized returns p with its defaults filled in, or all that is wrong with it.
 func (p Policy) normalized() (Policy, error) {
@@ -114,6 +124,8 @@ func (p Policy) normalized() (Policy, error) {
 	v.duration("StaleWhileRevalidate", p.StaleWhileRevalidate, time.Millisecond)
 	v.duration("RefreshAhead", p.RefreshAhead, time.Millisecond)
 	v.duration("StaleIfError", p.StaleIfError, time.Millisecond)
+	v.duration("StaleIfOffline", p.StaleIfOffline, time.Millisecond)
+	v.check(!p.ForegroundRefresh || !p.BackgroundRefresh, "BackgroundRefresh", "contradicts ForegroundRefresh; remove one")
 	v.duration("NotFoundTTL", p.NotFoundTTL, time.Millisecond)
 	v.duration("FillTimeout", p.FillTimeout, time.Millisecond)
 	v.count("MaxBodyBytes", p.MaxBodyBytes)
@@ -126,7 +138,7 @@ func (p Policy) normalized() (Policy, error) {
 	p.Methods = slices.Clone(p.Methods)
 	for i, method := range p.Methods {
 		p.Methods[i] = strings.ToUpper(strings.TrimSpace(method))
-		v.check(slices.Contains([]string{http.MethodGet, http.MethodHead, http.MethodPost, methodQuery}, p.Methods[i]),
+		v.check(slices.Contains([]string{http.MethodGet, http.MethodHead, http.MethodPost, rules.MethodQuery}, p.Methods[i]),
 			"Methods", fmt.Sprintf("has %q; only POST and QUERY can be added to GET and HEAD", method))
 	}
 	p.MaxBodyBytes = cmp.Or(p.MaxBodyBytes, 8<<20)

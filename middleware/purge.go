@@ -6,19 +6,11 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/corral/corral/internal/purge"
+	"github.com/corral/corral/internal/serve"
 )
-
-// tagsField carries tags in the header map, which every wrapper of a response
-// writer passes on. Its name is not a legal one, so net/http never sends it.
-const tagsField = "corral tags"
-
-var tagging sync.Mutex
 
 // ErrBadPath is what [Cache.PurgePath] wraps for text that is no path.
 var ErrBadPath = errors.New("a path must begin with /")
@@ -26,12 +18,10 @@ var ErrBadPath = errors.New("a path must begin with /")
 // Tag marks the response that a handler is writing, so that [Cache.Purge] and
 // [Cache.Expire] can name it. Tags are case-sensitive text, and never reach the
 // client. A response with over 10,000 tags, or one of over 1,024 bytes, is
-// served and not stored. Under gin, pass c.Writer.
+// served and not stored. Under gin, pass c.Writer. Any goroutine may call
+// it, until the handler has returned.
 func Tag(w http.ResponseWriter, tags ...string) {
-	tagging.Lock()
-	defer tagging.Unlock()
-	h := w.Header()
-	h[tagsField] = append(h[tagsField], tags...)
+	serve.Tag(w, tags)
 }
 
 // Purge removes the responses that have any of the tags, from all instances,
@@ -94,19 +84,8 @@ func appendTags(subjects []purge.Subject, tags []string) []purge.Subject {
 }
 
 func (c *Cache) purge(ctx context.Context, subjects []purge.Subject) error {
-	if c.closed.Load() {
+	if c.core.Engine.Closed() {
 		return ErrClosed
 	}
-	if len(subjects) == 0 {
-		return nil
-	}
-	slices.Sort(subjects)
-	start := time.Now()
-	err := c.log.Purge(ctx, slices.Compact(subjects))
-	if c.stats.purges.Add(1); err != nil {
-		c.stats.purgeErrors.Add(1)
-		err = fmt.Errorf("corral: %w", err)
-	}
-	c.observe(ctx, Event{Kind: PurgeEvent, Start: start, Err: err})
-	return err
+	return c.core.Purge(ctx, subjects)
 }

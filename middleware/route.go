@@ -1,22 +1,19 @@
 package middleware
 
 import (
-	"errors"
-	"fmt"
 	"net/http"
-	"sync/atomic"
 
-	"golang.org/x/sync/semaphore"
-
+	"github.com/corral/corral/internal/engine"
 	"github.com/corral/corral/internal/rules"
+	"github.com/corral/corral/internal/serve"
 )
 
 // Chain is the rest of a framework's handler chain, for one request. It is what
 // an adapter implements; apps use [Cache.Handler] or an adapter instead.
 //
 // If the framework keeps a request's values outside its context, add the method
-// Values() iter.Seq[any], so that corral can tell which of them an outer response
-// writer shares.
+// ValueMaps() (map[string]any, map[any]any), which returns them in either form.
+// A request with one that is not shared then counts as having credentials.
 type Chain interface {
 	// Pattern returns the pattern of the route that r matched, or "".
 	Pattern(r *http.Request) string
@@ -36,7 +33,7 @@ type Chain interface {
 }
 
 // ErrUnanswered is how a [Chain] says that it wrote no response.
-var ErrUnanswered = errors.New("corral: the handler left the answer to outer middleware")
+var ErrUnanswered = serve.ErrUnanswered
 
 // Hooks replace the [Policy] functions of the same names, for an adapter whose
 // users want the framework's own context.
@@ -47,23 +44,7 @@ type Hooks struct {
 }
 
 // Route is a policy bound to a cache. It is safe for concurrent use.
-type Route struct {
-	cache    *Cache
-	policy   Policy
-	hooks    Hooks
-	defaults rules.Defaults
-	// shape begins each key, so that policies that share differently never meet.
-	shape []byte
-	slots *semaphore.Weighted // nil without MaxFills
-
-	partitioned, keyed bool
-	// hidesOuter is set once a request has come through a writer with a header of its own.
-	hidesOuter atomic.Bool
-	// seesCredentials is set once a request has had credentials that the policy does not cover.
-	seesCredentials atomic.Bool
-	// firstTally spares a policy of one route the look-up by name.
-	firstTally atomic.Pointer[tally]
-}
+type Route struct{ core *serve.Route }
 
 // Route binds a policy for an adapter. Its error names the bad field and the mend.
 func (c *Cache) Route(p Policy, h Hooks) (*Route, error) {
@@ -71,28 +52,48 @@ func (c *Cache) Route(p Policy, h Hooks) (*Route, error) {
 	if err != nil {
 		return nil, err
 	}
-	rt := &Route{
-		cache: c, policy: p, hooks: h,
-		partitioned: p.Partition != nil || h.Partition != nil,
-		keyed:       p.Key != nil || h.Key != nil,
-		defaults: rules.Defaults{
-			TTL: p.TTL, NotFoundTTL: p.NotFoundTTL, Jitter: p.Jitter, ControlHeaders: c.options.ControlHeaders,
-			StaleWhileRevalidate: p.StaleWhileRevalidate, StaleIfError: p.StaleIfError,
+	return &Route{c.core.Route(serve.Settings{
+		Name: p.Name, ForegroundRefresh: p.ForegroundRefresh, BackgroundRefresh: p.BackgroundRefresh,
+		Partition: either(h.Partition, p.Partition), Key: either(h.Key, p.Key), Skip: skip(h.Skip, p.Skip),
+		KeyNeedsChain: h.Key != nil, Detach: func(chain serve.Chain) serve.Chain { return chain.(Chain).Detach() },
+		Rules: rules.Policy{
+			Defaults: rules.Defaults{
+				TTL: p.TTL, NotFoundTTL: p.NotFoundTTL, Jitter: p.Jitter, ControlHeaders: c.options.ControlHeaders,
+				StaleWhileRevalidate: p.StaleWhileRevalidate, StaleIfError: p.StaleIfError,
+			},
+			Public: p.Public, IgnoreHost: p.IgnoreHost, Compress: p.Compress, ClientControl: p.ClientControl,
+			NoWritePurge: p.NoWritePurge, Vary: p.Vary, Methods: p.Methods, IgnoreQuery: p.IgnoreQuery,
+			IgnoreCookies: p.IgnoreCookies, MaxBodyBytes: p.MaxBodyBytes,
 		},
-	}
-	sharing := bit(p.Public) | bit(rt.partitioned)<<1 | bit(rt.keyed)<<2 | bit(p.IgnoreHost)<<3 | bit(p.Compress)<<4
-	rt.shape = rules.AppendText([]byte{sharing}, c.options.Version)
-	if p.MaxFills > 0 {
-		rt.slots = semaphore.NewWeighted(int64(p.MaxFills))
-	}
-	c.shapes.LoadOrStore(fmt.Sprintf("%q", [][]string{{string(rt.shape)}, p.Vary, p.IgnoreQuery}), rt)
-	c.log.Follow()
-	return rt, nil
+		Engine: engine.Policy{
+			FillTimeout: p.FillTimeout, RefreshAhead: p.RefreshAhead, StaleIfOffline: p.StaleIfOffline, Limit: engine.NewLimit(p.MaxFills),
+		},
+	})}, nil
 }
 
-func bit(set bool) byte {
-	if set {
-		return 1
+// Serve answers one request, from the cache or through the chain. It reports
+// whether the chain ran to its end for this request. The error is one that
+// [Chain.Next] returned, for this request or for a run that it shared, and is
+// for the adapter to hand to outer middleware.
+func (rt *Route) Serve(w http.ResponseWriter, r *http.Request, chain Chain) (ran bool, err error) {
+	return rt.core.Serve(w, r, chain)
+}
+
+// either returns the hook, or else the policy's function, or else nil.
+func either[T string | bool](hook func(Chain) T, own func(*http.Request) T) func(*http.Request, serve.Chain) T {
+	switch {
+	case hook != nil:
+		return func(_ *http.Request, chain serve.Chain) T { return hook(chain.(Chain)) }
+	case own != nil:
+		return func(r *http.Request, _ serve.Chain) T { return own(r) }
 	}
-	return 0
+	return nil
+}
+
+// skip is either, but asks both, because to skip is the safe choice.
+func skip(hook func(Chain) bool, own func(*http.Request) bool) func(*http.Request, serve.Chain) bool {
+	if hook == nil || own == nil {
+		return either(hook, own)
+	}
+	return func(r *http.Request, chain serve.Chain) bool { return hook(chain.(Chain)) || own(r) }
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/corral/corral/internal/detach"
+	"github.com/corral/corral/internal/watch"
 	"github.com/corral/corral/middleware"
 )
 
@@ -27,14 +27,8 @@ func (ch *chain) Detach() middleware.Chain {
 	}
 	c := (*gin.Context)(ch)
 	copied := c.Copy()
-	for _, value := range copied.Keys {
-		// Login-cookie libraries keep the pooled writer, which will be another request's.
-		if detach.Bound(value) {
-			return nil
-		}
-	}
-	detach.CopyField(copied, c, handlersField.Index)
-	detach.CopyField(copied, c, indexField.Index)
+	watch.CopyField(copied, c, handlersField.Index)
+	watch.CopyField(copied, c, indexField.Index)
 	copied.Accepted = c.Accepted
 	return (*chain)(copied)
 }

@@ -3,8 +3,6 @@ package gincache
 
 import (
 	"errors"
-	"iter"
-	"maps"
 	"net/http"
 	"reflect"
 
@@ -76,12 +74,17 @@ type chain gin.Context
 
 func (ch *chain) Pattern(*http.Request) string { return (*gin.Context)(ch).FullPath() }
 
-func (ch *chain) Values() iter.Seq[any] { return maps.Values((*gin.Context)(ch).Copy().Keys) }
+// ValueMaps returns the context's keys, whose type depends on gin's version.
+func (ch *chain) ValueMaps() (byName map[string]any, byKey map[any]any) {
+	byName, _ = any(ch.Keys).(map[string]any)
+	byKey, _ = any(ch.Keys).(map[any]any)
+	return byName, byKey
+}
 
 func (ch *chain) Next(w http.ResponseWriter, r *http.Request) error {
 	c := (*gin.Context)(ch)
 	outer, request, known := c.Writer, c.Request, len(c.Errors)
-	inner := &writer{ResponseWriter: w, status: outer.Status(), size: unwritten}
+	inner := &writer{ResponseWriter: w, status: outer.Status(), size: unwritten, context: c}
 	defer func() { // also after a panic, or Recovery would answer into the cache
 		if c.Writer = outer; r != request {
 			c.Request = request
@@ -90,8 +93,9 @@ func (ch *chain) Next(w http.ResponseWriter, r *http.Request) error {
 	c.Writer, c.Request = inner, r
 	c.Next()
 
-	// An error beside a body is only for the log, unless it cut that body short.
-	failed := len(c.Errors) > known && (inner.size <= 0 || c.IsAborted() && inner.status < http.StatusBadRequest)
+	// An error is only for the log if a body came after it, and the chain went on.
+	cutShort := inner.status < http.StatusBadRequest && (c.IsAborted() || len(c.Errors) > inner.errorsAtFirstByte)
+	failed := len(c.Errors) > known && (inner.size <= 0 || cutShort)
 	// gin answers an unmatched route itself, and HandleContext writes past the cache.
 	// A status alone is an answer, unless it is the 200 that gin starts with.
 	open := !inner.Written() && (c.FullPath() == "" || inner.status == http.StatusOK && len(w.Header()["Content-Length"]) == 0)

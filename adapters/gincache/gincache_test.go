@@ -41,7 +41,7 @@ func renderErrors(c *gin.Context) {
 func TestRefreshRunsInnerMiddlewareWithKeysAndParams(t *testing.T) {
 	var outer, inner atomic.Int64
 	gate := rig.NewGate(t)
-	pod := start(t, rig.Config{Policy: middleware.Policy{StaleWhileRevalidate: time.Hour}}, func(r *gin.Engine, cached gin.HandlerFunc) {
+	pod := start(t, rig.Config{Policy: middleware.Policy{Public: true, StaleWhileRevalidate: time.Hour}}, func(r *gin.Engine, cached gin.HandlerFunc) {
 		r.SetHTMLTemplate(template.Must(template.New("page").Parse("{{.}}")))
 		r.GET("/items/:id", func(c *gin.Context) { c.Set("outer", outer.Add(1)) }, cached,
 			func(c *gin.Context) { c.Set("inner", inner.Add(1)) },
@@ -63,7 +63,7 @@ func TestRefreshRunsInnerMiddlewareWithKeysAndParams(t *testing.T) {
 
 func TestKeyThatHoldsTheWriterForcesTheForeground(t *testing.T) {
 	var runs atomic.Int64
-	pod := start(t, rig.Config{Policy: middleware.Policy{StaleWhileRevalidate: time.Hour}}, func(r *gin.Engine, cached gin.HandlerFunc) {
+	pod := start(t, rig.Config{Policy: middleware.Policy{Public: true, StaleWhileRevalidate: time.Hour}}, func(r *gin.Engine, cached gin.HandlerFunc) {
 		r.GET("/", func(c *gin.Context) { c.Set("session", &struct{ c *gin.Context }{c}) }, cached, func(c *gin.Context) {
 			middleware.Tag(c.Writer, "t")
 			c.String(200, "run %d", runs.Add(1))
@@ -72,73 +72,6 @@ func TestKeyThatHoldsTheWriterForcesTheForeground(t *testing.T) {
 	pod.Get("/").OK("run 1")
 	rig.Must(t, pod.Expire(t.Context(), "t"))
 	pod.Get("/").OK("run 2")
-}
-
-// cartWriter sets a cookie for a cart that the handler has filled.
-type cartWriter struct {
-	gin.ResponseWriter
-	cart map[string]int
-}
-
-func (w cartWriter) WriteHeader(status int) {
-	if len(w.cart) > 0 {
-		w.Header().Set("Set-Cookie", "cart=1")
-	}
-	w.ResponseWriter.WriteHeader(status)
-}
-
-func TestKeyThatTheWriterHoldsForcesTheForeground(t *testing.T) {
-	var runs atomic.Int64
-	pod := start(t, rig.Config{Policy: middleware.Policy{StaleWhileRevalidate: time.Hour}}, func(r *gin.Engine, cached gin.HandlerFunc) {
-		r.GET("/", func(c *gin.Context) {
-			cart := map[string]int{}
-			c.Set("cart", cart)
-			c.Writer = cartWriter{c.Writer, cart}
-		}, cached, func(c *gin.Context) {
-			if runs.Add(1) == 2 {
-				c.MustGet("cart").(map[string]int)["gift"]++
-			}
-			middleware.Tag(c.Writer, "t")
-			c.String(200, "run %d", runs.Load())
-		})
-	}).Pods[0]
-	pod.Get("/").OK("run 1")
-	rig.Must(t, pod.Expire(t.Context(), "t"))
-	pod.Get("/").OK("run 2").Has("Set-Cookie", "cart=1")
-	pod.Get("/").OK("run 3")
-}
-
-func TestKeyThatAHeldWriterHoldsKeepsResponsesPrivate(t *testing.T) {
-	var runs atomic.Int64
-	pod := start(t, rig.Config{}, func(r *gin.Engine, cached gin.HandlerFunc) {
-		r.GET("/", func(c *gin.Context) {
-			cart := map[string]int{}
-			c.Set("cart", cart)
-			outer := cartWriter{c.Writer, cart}
-			held := &heldWriter{ResponseWriter: outer}
-			c.Writer = held
-			c.Next()
-			outer.WriteHeader(200)
-			_, _ = outer.Write(held.body)
-		}, cached, func(c *gin.Context) {
-			c.MustGet("cart").(map[string]int)["gift"]++
-			c.String(200, "run %d", runs.Add(1))
-		})
-	}).Pods[0]
-	pod.Get("/").OK("run 1").Has("Set-Cookie", "cart=1").Because("unseen-cookie")
-	pod.Get("/").OK("run 2")
-}
-
-// heldWriter keeps the response until its middleware sends it.
-type heldWriter struct {
-	gin.ResponseWriter
-	body []byte
-}
-
-func (*heldWriter) WriteHeader(int) {}
-func (w *heldWriter) Write(p []byte) (int, error) {
-	w.body = append(w.body, p...)
-	return len(p), nil
 }
 
 func TestOptionsReadTheContext(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+
+	"github.com/gin-gonic/gin"
 )
 
 const (
@@ -20,6 +22,9 @@ type writer struct {
 	http.ResponseWriter
 	status, size int
 	sent         bool
+	context      *gin.Context
+	// errorsAtFirstByte is how many errors the context had when the head was sent.
+	errorsAtFirstByte int
 }
 
 func (w *writer) Status() int         { return w.status }
@@ -30,12 +35,16 @@ func (w *writer) Pusher() http.Pusher { return nil }
 func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (w *writer) WriteHeader(status int) {
-	if status > 0 && !w.Written() {
-		if w.status = status; status < http.StatusOK && status != http.StatusSwitchingProtocols {
+	switch {
+	case status <= 0:
+	case !w.Written():
+		w.status = status
+		if status < http.StatusOK && status != http.StatusSwitchingProtocols {
 			w.ResponseWriter.WriteHeader(status) // gin drops it, but the cache must see it
 		}
-	} else if w.sent && status >= http.StatusBadRequest {
-		w.ResponseWriter.WriteHeader(status) // too late to send, but it says that the handler failed
+	case status != w.status && status >= http.StatusMultipleChoices:
+		w.send()
+		w.ResponseWriter.WriteHeader(status) // too late to send, but it says that the handler has failed
 	}
 }
 
@@ -47,7 +56,7 @@ func (w *writer) WriteHeaderNow() {
 
 func (w *writer) send() {
 	if !w.sent {
-		w.sent, w.size = true, max(w.size, 0)
+		w.sent, w.size, w.errorsAtFirstByte = true, max(w.size, 0), len(w.context.Errors)
 		w.ResponseWriter.WriteHeader(w.status)
 	}
 }

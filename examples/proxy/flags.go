@@ -21,12 +21,14 @@ func parseFlags() config {
 	flag.StringVar(&o.Namespace, "namespace", "example-proxy", "`prefix` of the Redis keys; give each upstream its own")
 	flag.Int64Var(&o.MemoryBytes, "memory-bytes", 0, "size of the memory tier; negative turns it off (default 64 MiB)")
 	listVar(&o.ControlHeaders, "control-headers", "response headers that override Cache-Control, such as CDN-Cache-Control")
+	listVar(&o.IgnoreHeaders, "ignore-headers", "request headers that no answer depends on; * is plain RFC 9111")
 
 	p := &c.policy
 	flag.DurationVar(&p.TTL, "ttl", 0, "lifetime of a response that states none (default: RFC 9111 alone)")
 	flag.DurationVar(&p.Jitter, "jitter", 0, "spread expiries by up to this")
 	flag.DurationVar(&p.StaleWhileRevalidate, "stale-while-revalidate", 0, "how long an expired copy answers while it is refreshed")
 	flag.DurationVar(&p.StaleIfError, "stale-if-error", 0, "how long an expired copy stands in for a failure")
+	flag.DurationVar(&p.StaleIfOffline, "stale-if-offline", 0, "how long copies are served while Redis is away")
 	flag.DurationVar(&p.NotFoundTTL, "not-found-ttl", 0, "lifetime of a 404 or 410 that states none")
 	flag.Int64Var(&p.MaxBodyBytes, "max-body-bytes", 0, "largest body to store (default 8 MiB)")
 	flag.BoolVar(&p.ClientControl, "client-control", false, "obey the request's Cache-Control")

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/zeebo/xxh3"
-
-	"github.com/corral/corral/internal/rules"
 )
 
 const (
@@ -57,7 +55,7 @@ func (e *Entry) durations() [6]*time.Duration {
 
 func (e *Entry) appendHead(b []byte) []byte {
 	for _, n := range [...]uint64{
-		uint64(e.Kind), uint64(e.Flags), e.Epoch, e.Seq, uint64(e.Status), uint64(e.Failures), e.Paths[0], e.Paths[1],
+		uint64(e.Kind), uint64(e.Flags), e.Epoch, e.Seq, uint64(e.Status), uint64(e.Streak), e.Paths[0], e.Paths[1],
 	} {
 		b = binary.AppendUvarint(b, n)
 	}
@@ -65,12 +63,13 @@ func (e *Entry) appendHead(b []byte) []byte {
 		b = binary.AppendUvarint(b, uint64(*d))
 	}
 	for _, s := range [...]string{e.Reason, e.Route, e.Variant, e.ETag} {
-		b = rules.AppendText(b, s)
+		b = AppendText(b, s)
 	}
 	b = appendList(appendList(b, e.Tags), e.Vary)
-	b = binary.AppendUvarint(b, uint64(len(e.Fields)))
-	for _, f := range e.Fields {
-		b = appendList(rules.AppendText(append(b, byte(f.Op)), f.Name), f.Values)
+	fields := e.Terms.appendField(e.Fields)
+	b = binary.AppendUvarint(b, uint64(len(fields)))
+	for _, f := range fields {
+		b = appendList(AppendText(append(b, byte(f.Op)), f.Name), f.Values)
 	}
 	for _, body := range e.Bodies {
 		b = binary.AppendUvarint(b, uint64(len(body)))
@@ -78,10 +77,15 @@ func (e *Entry) appendHead(b []byte) []byte {
 	return b
 }
 
+// AppendText appends s behind its length, so that no text can pose as a boundary.
+func AppendText(b []byte, s string) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(s))), s...)
+}
+
 func appendList(b []byte, list []string) []byte {
 	b = binary.AppendUvarint(b, uint64(len(list)))
 	for _, s := range list {
-		b = rules.AppendText(b, s)
+		b = AppendText(b, s)
 	}
 	return b
 }
@@ -114,7 +118,7 @@ func (e *Entry) Decode(key string, raw []byte) error {
 func (e *Entry) readHead(r *reader) {
 	e.Kind, e.Flags = Kind(r.upTo(uint64(kinds-1))), Flags(r.upTo(0xff))
 	e.Epoch, e.Seq = r.number(), r.number()
-	e.Status, e.Failures = int(r.upTo(999)), int(r.upTo(1<<30))
+	e.Status, e.Streak = int(r.upTo(999)), int(r.upTo(1<<30))
 	e.Paths = [2]uint64{r.number(), r.number()}
 	for _, d := range e.durations() {
 		*d = time.Duration(r.number())
@@ -126,6 +130,7 @@ func (e *Entry) readHead(r *reader) {
 	for i := range e.Fields {
 		e.Fields[i] = Field{Op: Op(r.upTo(uint64(ops - 1))), Name: r.string(), Values: r.list(len(e.Fields) - i - 1)}
 	}
+	e.Fields = e.Terms.cutField(e.Fields)
 }
 
 // reader walks a head. After a fault it returns zeros, and bad is set.

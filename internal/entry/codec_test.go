@@ -28,7 +28,7 @@ var golden = map[string]Entry{
 	},
 	"v1-variants": {Kind: Variants, Vary: []string{"A", "B"}, Keep: time.Minute},
 	"v1-pass":     {Kind: Pass, Flags: Personal, Reason: "credentials"},
-	"v1-failure":  {Kind: Failure, Flags: Final, Status: 503, Failures: 2, Reason: "timeout", Bodies: [...][]byte{[]byte("sorry"), nil, nil}},
+	"v1-failure":  {Kind: Failure, Flags: Final, Status: 503, Streak: 2, Reason: "timeout", Bodies: [...][]byte{[]byte("sorry"), nil, nil}},
 	"v1-fits":     {Kind: Fits},
 	"v1-local":    {Kind: LocalFailure, Flags: Transient | NoReuse},
 }

@@ -2,11 +2,7 @@
 // docs/format.md describes the bytes.
 package entry
 
-import (
-	"time"
-
-	"github.com/corral/corral/internal/rules"
-)
+import "time"
 
 // Kind says what an entry is. The values are part of the stored format.
 type Kind uint8
@@ -40,11 +36,11 @@ const (
 	NoReuse
 	// NoStale: a client's max-stale does not apply.
 	NoStale
-	// Transient: the response is for its own herd only.
+	// Transient: the response, or the pass, is for its own herd only.
 	Transient
-	// Final: the failed run was already its herd's second.
+	// Final: the run that left the note was already its herd's second.
 	Final
-	// Personal: the note concerns requests with credentials only.
+	// Personal: the note concerns only requests with credentials, or with a value that Terms.Asked names.
 	Personal
 )
 
@@ -59,6 +55,25 @@ func (f Flags) If(condition bool) Flags {
 	return 0
 }
 
+// Op says how a stored field combines with those of outer middleware. The
+// values are part of the stored format.
+type Op uint8
+
+// The operations.
+const (
+	Set Op = iota
+	Add
+	Delete
+	ops
+)
+
+// Field is one change that a handler made to the response header.
+type Field struct {
+	Op     Op
+	Name   string
+	Values []string
+}
+
 // Entry is a stored response or note. It does not change once it is shared.
 type Entry struct {
 	Kind  Kind
@@ -71,8 +86,8 @@ type Entry struct {
 	Age, Lifetime, StaleWhileRevalidate, StaleIfError, Keep time.Duration
 
 	Status int
-	// Failures counts the failed runs in a row that led to this note.
-	Failures int
+	// Streak counts the runs in a row that ended as this note says.
+	Streak int
 	// Reason is why a note was left, and Route the pattern that the handler matched.
 	Reason, Route string
 	// Paths holds the purge subjects of the request's path, as sent and as rewritten.
@@ -84,8 +99,9 @@ type Entry struct {
 	Fields  []Field
 	// ETag is the validator that corral made, if the handler gave none.
 	ETag string
-	// Bodies holds the handler's bytes under rules.Identity, and any compressed forms.
-	Bodies [rules.Codings][]byte
+	// Bodies holds the plain bytes, and then any gzip and zstd forms.
+	Bodies [3][]byte
+	Terms  Terms
 
 	sum uint64 // the stored value's checksum
 }
@@ -94,3 +110,6 @@ type Entry struct {
 func (e *Entry) IsNote() bool {
 	return e.Kind != Variants && (e.Kind != Response || e.Flags.Has(Transient))
 }
+
+// BodyBytes returns the size of all the entry's bodies.
+func (e *Entry) BodyBytes() int { return len(e.Bodies[0]) + len(e.Bodies[1]) + len(e.Bodies[2]) }

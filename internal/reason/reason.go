@@ -18,6 +18,7 @@ const (
 	Refreshing
 	StaleIfError
 	MaxStale
+	StaleIfOffline
 
 	// No usable copy was found.
 	Cold
@@ -28,17 +29,20 @@ const (
 	Reload
 	Revalidated
 	RedisDown
+	FirstRun
 
 	// The handler's response was not stored.
 	Private
 	NoStore
 	NoCache
 	SetCookie
-	UnseenCookie
+	Nonce
+	Redirect
 	VaryAll
 	Status
 	NoFreshness
 	TooLarge
+	MemoryFull
 	Stream
 	Trailers
 	Partial
@@ -62,6 +66,7 @@ const (
 	Write
 	Skip
 	Credentials
+	ContextValue
 	NoPartition
 	Upgrade
 	Precondition
@@ -75,20 +80,20 @@ const (
 
 var names = [Count]string{
 	Memory: "memory", Redis: "redis", Collapsed: "collapsed", Refreshing: "stale-while-revalidate",
-	StaleIfError: "stale-if-error", MaxStale: "max-stale",
+	StaleIfError: "stale-if-error", MaxStale: "max-stale", StaleIfOffline: "stale-if-offline",
 
 	Cold: "cold", Expired: "expired", Purged: "purged", Unvouched: "older-than-purge-log",
-	Unreadable: "unreadable", Reload: "reload", Revalidated: "revalidated", RedisDown: "redis-error",
+	Unreadable: "unreadable", Reload: "reload", Revalidated: "revalidated", RedisDown: "redis-error", FirstRun: "first-run",
 
-	Private: "private", NoStore: "no-store", NoCache: "no-cache", SetCookie: "set-cookie", UnseenCookie: "unseen-cookie",
-	VaryAll: "vary-all", Status: "status", NoFreshness: "no-freshness", TooLarge: "too-large",
-	Stream: "stream", Trailers: "trailers", Partial: "partial", TagLimit: "tag-limit",
+	Private: "private", NoStore: "no-store", NoCache: "no-cache", SetCookie: "set-cookie", Nonce: "csp-nonce",
+	Redirect: "redirect", VaryAll: "vary-all", Status: "status", NoFreshness: "no-freshness", TooLarge: "too-large",
+	MemoryFull: "memory-full", Stream: "stream", Trailers: "trailers", Partial: "partial", TagLimit: "tag-limit",
 	BadGroups: "bad-cache-groups", Nested: "nested", Unanswered: "unanswered", Superseded: "superseded",
 
 	HandlerError: "handler-error", Panic: "panic", Timeout: "timeout", Incomplete: "incomplete",
 	Overloaded: "overloaded", ClientGone: "client-gone", OnlyIfCached: "only-if-cached",
 
-	Method: "method", Write: "write", Skip: "skip", Credentials: "credentials",
+	Method: "method", Write: "write", Skip: "skip", Credentials: "credentials", ContextValue: "context-value",
 	NoPartition: "no-partition", Upgrade: "upgrade", Precondition: "precondition",
 	RequestTooLarge: "request-too-large", RequestBody: "request-body", Closed: "closed",
 }

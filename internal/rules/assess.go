@@ -35,6 +35,8 @@ type Response struct {
 type Verdict struct {
 	// Private is why the response goes to its own client only, if it does.
 	Private reason.Code
+	// Refusal is why the response can be neither stored nor shared, if Policy.Judge has found it so.
+	Refusal reason.Code
 	// Unstored is why Keep is zero, if it is.
 	Unstored reason.Code
 	// Public lets requests with credentials store and use the response.
@@ -44,7 +46,9 @@ type Verdict struct {
 	// NoStale is set if not even a client's max-stale allows a stale copy.
 	NoStale     bool
 	NoTransform bool
-	Vary        []string
+	// Targeted is set if a targeted field has replaced Cache-Control.
+	Targeted bool
+	Vary     []string
 
 	// Age is the response's age on arrival. It is fresh until that reaches Lifetime.
 	Age, Lifetime, StaleWhileRevalidate, StaleIfError time.Duration
@@ -54,9 +58,9 @@ type Verdict struct {
 
 // Assess applies the privacy rule and RFC 9111's rules for a shared cache.
 func Assess(r Response, d *Defaults) Verdict {
-	control, expires := responseControl(r.Header, d.ControlHeaders)
+	control, expires, targeted := responseControl(r.Header, d.ControlHeaders)
 	stated := control.SMaxAge.Set || control.MaxAge.Set || len(expires) > 0
-	v := Verdict{Public: control.Public || control.SMaxAge.Set, NoTransform: control.NoTransform}
+	v := Verdict{Public: control.isPublic(), Targeted: targeted, NoTransform: control.NoTransform}
 	var variesOnAll bool
 	v.Vary, variesOnAll = VaryOf(r.Header)
 	if v.Private = privacy(r, &control, stated, variesOnAll); v.Private != reason.None {

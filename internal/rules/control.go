@@ -138,11 +138,14 @@ func parseTargeted(lines []string) (c Control, ok bool) {
 
 // responseControl returns the directives and the Expires field that govern a
 // response. The first usable targeted field replaces both.
-func responseControl(h http.Header, targeted []string) (c Control, expires []string) {
+func responseControl(h http.Header, targeted []string) (c Control, expires []string, isTargeted bool) {
 	for _, name := range targeted {
 		if c, ok := parseTargeted(h[name]); ok {
-			return c, nil
+			return c, nil, true
 		}
 	}
-	return ParseControl(h["Cache-Control"]), h["Expires"]
+	return ParseControl(h["Cache-Control"]), h["Expires"], false
 }
+
+// isPublic reports whether the directives let requests with credentials share a response.
+func (c *Control) isPublic() bool { return c.Public || c.SMaxAge.Set }

@@ -1,5 +1,6 @@
-// Package rules holds HTTP's caching rules as pure functions: RFC 9110, 9111,
-// 5861, 9213 and 9875, and corral's privacy rule.
+// Package rules holds HTTP's decisions: RFC 9110, 9111, 5861, 9211, 9213 and 9875,
+// and corral's rules for sharing. Requests and heads go in, and verdicts come
+// out. Nothing here writes to a client, waits or keeps state.
 package rules
 
 import (

@@ -117,15 +117,6 @@ func TestKeysOfQueriesAndFields(t *testing.T) {
 	}
 }
 
-func TestAppendLowerFindsACapitalAnywhere(t *testing.T) {
-	for _, host := range []string{"a.b", "shop.org", "www.shop-1.example.org:80", "@[z.example"} {
-		for i := range len(host) {
-			spelling := host[:i] + strings.ToUpper(host[i:i+1]) + host[i+1:]
-			expect(t, spelling, string(AppendLower([]byte("K"), spelling)), string(AppendText([]byte("K"), host)))
-		}
-	}
-}
-
 func TestCookies(t *testing.T) {
 	for text, want := range map[string]string{"_ga=1; _gat=2;": "", " a=_ga;_ga=1;  b": "a=_ga; b", "=x": "=x", "": ""} {
 		lines := []string{text}

@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/corral/corral/internal/entry"
 )
 
 // Patterns is a list of names, each of which may end in "*" to match a prefix.
@@ -50,7 +52,7 @@ func appendParameters(key []byte, query string, ignored Patterns) []byte {
 		slices.SortStableFunc(parameters, func(a, b parameter) int { return strings.Compare(a.name, b.name) })
 	}
 	for i := range parameters {
-		key = AppendText(key, parameters[i].raw)
+		key = entry.AppendText(key, parameters[i].raw)
 	}
 	return append(key, 0)
 }
@@ -69,6 +71,32 @@ func nameOf(raw string) string {
 		}
 	}
 	return raw
+}
+
+// hasAccessToken reports whether a raw query carries a bearer token (RFC 6750, section 2.3).
+func hasAccessToken(query string) bool {
+	if !strings.ContainsAny(query, "_%") {
+		return false
+	}
+	for raw := range strings.SplitSeq(query, "&") {
+		if strings.EqualFold(nameOf(raw), "access_token") {
+			return true
+		}
+	}
+	return false
+}
+
+// isTidy reports whether AppendQuery keeps all of a raw query, in its order.
+func isTidy(query string, ignored Patterns) bool {
+	last := ""
+	for raw := range strings.SplitSeq(query, "&") {
+		name := nameOf(raw)
+		if raw == "" && query != "" || name < last || raw != "" && ignored.Match(name) {
+			return false
+		}
+		last = name
+	}
+	return true
 }
 
 // HasCookie reports whether the Cookie lines hold a cookie that is not ignored.
@@ -100,7 +128,10 @@ func WithoutCookies(lines []string, ignored Patterns) []string {
 }
 
 func counts(cookie string, ignored Patterns) bool {
-	name, _, hasValue := strings.Cut(cookie, "=")
-	name = textproto.TrimString(name)
-	return (name != "" || hasValue) && !ignored.Match(name)
+	return textproto.TrimString(cookie) != "" && !ignored.Match(cookieName(cookie))
+}
+
+func cookieName(cookie string) string {
+	name, _, _ := strings.Cut(cookie, "=")
+	return textproto.TrimString(name)
 }

@@ -1,11 +1,12 @@
 package rules
 
 import (
-	"encoding/binary"
 	"net/http"
 	"net/textproto"
 	"slices"
 	"strings"
+
+	"github.com/corral/corral/internal/entry"
 )
 
 // VaryOf returns the sorted, canonical names of the request fields that select
@@ -38,15 +39,10 @@ func Union(a, b []string) []string {
 	return a
 }
 
-// AppendText appends s behind its length, so that no text can pose as a boundary.
-func AppendText(key []byte, s string) []byte {
-	return append(binary.AppendUvarint(key, uint64(len(s))), s...)
-}
-
 // AppendField appends a request field to a key, such that spellings which mean
 // the same give the same bytes (RFC 9111, section 4.1). Absent differs from empty.
 func AppendField(key []byte, name string, lines []string) []byte {
-	key = AppendText(key, name)
+	key = entry.AppendText(key, name)
 	if len(lines) == 0 {
 		return append(key, 0)
 	}
@@ -61,38 +57,23 @@ func AppendField(key []byte, name string, lines []string) []byte {
 			if key = append(key, 1); caseless {
 				key = AppendLower(key, member)
 			} else {
-				key = AppendText(key, member)
+				key = entry.AppendText(key, member)
 			}
 		}
 	}
 	return append(key, 0)
 }
 
-// AppendLower is AppendText with the ASCII letters in lower case.
+// AppendLower is entry.AppendText with the ASCII letters in lower case.
 func AppendLower(key []byte, s string) []byte {
-	lower := surelyLower(s)
-	if key = AppendText(key, s); !lower {
-		for i := len(key) - len(s); i < len(key); i++ {
-			if key[i]-'A' < 26 {
-				key[i] += 'a' - 'A'
-			}
+	key = entry.AppendText(key, s)
+	text := key[len(key)-len(s):]
+	for i, c := range text {
+		if 'A' <= c && c <= 'Z' {
+			text[i] += 'a' - 'A'
 		}
 	}
 	return key
-}
-
-// surelyLower looks, eight bytes at a time, for a bit that capitals lack and
-// that small letters, digits, ".", ":" and "-" all have.
-func surelyLower(s string) bool {
-	const caseBits = 0x2020202020202020
-	if len(s) < 8 {
-		return false
-	}
-	all := binary.LittleEndian.Uint64([]byte(s[len(s)-8:]))
-	for ; len(s) > 8; s = s[8:] {
-		all &= binary.LittleEndian.Uint64([]byte(s[:8]))
-	}
-	return all&caseBits == caseBits
 }
 
 // AppendForwarded appends the schemes, and the hosts if wanted, that Forwarded

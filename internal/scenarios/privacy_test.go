@@ -190,21 +190,14 @@ func TestCredentialsShareWhatIsDeclaredPublic(t *testing.T) {
 	}
 }
 
-func TestRouteThatTurnsPublicIsNoticedByASample(t *testing.T) {
+func TestRouteThatTurnsPublicIsNoticedAtOnce(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		for private, sample := range map[int]int{100: 128, 16_384: 16_384 + 1024} {
-			fleet := f.Start(t, rig.Config{Connect: rig.NoRedis, Handler: func(w http.ResponseWriter, _ *http.Request, run int) {
-				if run > private {
-					w.Header().Set("Cache-Control", "public")
-				}
-				io.WriteString(w, "page")
-			}})
-			r := rig.NewRequest("GET", "/", "", "Authorization", "a")
-			for range sample + 10 {
-				fleet.Pods[0].Handler.ServeHTTP(rig.Discard{}, r)
-			}
-			fleet.WantRuns(sample)
+		pod := f.Start(t, rig.Config{Handler: rig.First(200, rig.Numbered, rig.With(200, "Cache-Control", "public"))}).Pods[0]
+		for run := 1; run <= 201; run++ {
+			pod.Get("/", "Authorization", "a").OK(fmt.Sprint("run ", run)).Because("credentials")
 		}
+		pod.Get("/", "Authorization", "a").OK("run 202").Because("cold")
+		pod.Get("/", "Authorization", "b").OK("run 202")
 	})
 }
 

@@ -101,7 +101,7 @@ func TestRunFromBeforeAPurgeIsNotSharedAfterAReconnect(t *testing.T) {
 		cut.Proxy.Set(redistest.Cut)
 		rig.Must(t, fleet.Pods[1].PurgeAll(t.Context()))
 		after := cut.Go(t.Context(), "/")
-		fleet.AwaitWaiting(1)
+		fleet.AwaitRuns(2) // it could never share the first, so it does not wait for it
 		cut.Proxy.Set(redistest.Forward)
 		cut.AwaitOnline()
 		gate.Open()

@@ -43,7 +43,7 @@ func TestRefreshHasTheRequestsParametersAndValues(t *testing.T) {
 		var outerRuns atomic.Int64
 		gate := rig.NewGate(t)
 		fleet := f.Start(t, rig.Config{
-			Policy: policy{StaleWhileRevalidate: time.Hour},
+			Policy: policy{Public: true, StaleWhileRevalidate: time.Hour},
 			Outer:  withValue(func(_ http.ResponseWriter, r *http.Request) string { outerRuns.Add(1); return r.Header.Get("Value") }),
 			Handler: rig.Tagged(rig.Held(gate, 2, func(w http.ResponseWriter, r *http.Request, run int) {
 				fmt.Fprint(w, run, " ", r.PathValue("id"), " ", r.Context().Value(contextKey{}), " ", r.Context().Err())
@@ -65,12 +65,15 @@ func TestForegroundRefreshMakesOnlyItsOwnRequestWait(t *testing.T) {
 	type session struct{ w http.ResponseWriter }
 	for name, c := range map[string]rig.Config{
 		"by policy":                {Policy: policy{ForegroundRefresh: true}},
-		"a value holds the writer": {Outer: withValue(func(w http.ResponseWriter, _ *http.Request) *session { return &session{w} })},
+		"a value holds the writer": {Policy: policy{Public: true}, Outer: withValue(func(w http.ResponseWriter, _ *http.Request) *session { return &session{w} })},
 	} {
 		t.Run(name, func(t *testing.T) {
 			rig.Each(t, func(t *testing.T, f rig.Framework) {
 				c, gate := c, rig.NewGate(t)
-				c.Pods, c.Policy.StaleWhileRevalidate, c.Handler = 2, time.Hour, rig.Tagged(rig.Held(gate, 2, rig.Numbered))
+				c.Pods, c.Policy.StaleWhileRevalidate, c.Handler = 2, time.Hour, rig.Tagged(rig.Held(gate, 2, func(w http.ResponseWriter, r *http.Request, run int) {
+					_ = r.Context().Value(contextKey{})
+					rig.Numbered(w, r, run)
+				}))
 				fleet := f.Start(t, c)
 				fleet.Pods[0].Get("/").OK("run 1")
 				rig.Must(t, fleet.Pods[0].Expire(t.Context(), "t"))

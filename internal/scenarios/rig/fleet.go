@@ -32,7 +32,7 @@ func Numbered(w http.ResponseWriter, _ *http.Request, run int) { fmt.Fprint(w, "
 // Config describes a fleet. The zero value is one pod with a one-minute TTL.
 type Config struct {
 	Pods int
-	// Options gets a namespace of the fleet's own, a silent logger, and timeouts
+	// Options gets a namespace of the fleet's own, a silent logger, no PurgeHoldOff, and timeouts
 	// that a busy machine does not reach, where it sets none.
 	Options middleware.Options
 	Policy  middleware.Policy
@@ -79,6 +79,7 @@ func (f Framework) Start(t testing.TB, c Config) *Fleet {
 	o := &c.Options
 	o.Namespace, o.Logger = cmp.Or(o.Namespace, rand.Text()), cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	o.RedisTimeout, o.LockTTL, o.OfflineTTL = cmp.Or(o.RedisTimeout, 10*time.Second), cmp.Or(o.LockTTL, Patience), cmp.Or(o.OfflineTTL, 2*Patience)
+	o.PurgeHoldOff = cmp.Or(o.PurgeHoldOff, -1)
 	if !c.NoTTL {
 		c.Policy.TTL = cmp.Or(c.Policy.TTL, time.Minute)
 	}

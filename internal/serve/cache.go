@@ -1,0 +1,71 @@
+package serve
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/corral/corral/internal/engine"
+	"github.com/corral/corral/internal/purge"
+	"github.com/corral/corral/internal/rules"
+	"github.com/corral/corral/internal/stats"
+	"github.com/corral/corral/internal/watch"
+)
+
+// Cache is what all the routes of one instance have in common. Set its exported
+// fields before the first route. It is safe for concurrent use.
+type Cache struct {
+	Engine       *engine.Engine
+	Headers      *rules.Headers
+	Shared       *watch.Shared
+	Version      string
+	RedisTimeout time.Duration
+	Logger       *slog.Logger
+	// Observe may be nil.
+	Observe func(context.Context, stats.Event)
+
+	Routes              stats.Routes
+	Purges, PurgeErrors atomic.Uint64
+
+	// compresses is set once some route has Compress.
+	compresses atomic.Bool
+	shapes     sync.Map // the routes that Inspect tries, by how they make keys
+	lateWrite  sync.Once
+}
+
+func (c *Cache) register(rt *Route) {
+	p := &rt.Rules
+	if p.Compress {
+		c.compresses.Store(true)
+	}
+	c.shapes.LoadOrStore(fmt.Sprintf("%v %q %q", []bool{p.Public, p.Partitioned, p.Keyed, p.IgnoreHost, p.Compress}, p.Vary, p.IgnoreQuery), rt)
+	c.Engine.Follow()
+}
+
+// Purge purges, and counts and reports that.
+func (c *Cache) Purge(ctx context.Context, subjects []purge.Subject) error {
+	if len(subjects) == 0 {
+		return nil
+	}
+	slices.Sort(subjects)
+	start := time.Now()
+	err := c.Engine.Purge(ctx, slices.Compact(subjects))
+	c.Purges.Add(1)
+	if err != nil {
+		c.PurgeErrors.Add(1)
+		err = fmt.Errorf("corral: %w", err)
+	}
+	c.Tell(ctx, stats.Event{Kind: stats.PurgeEvent, Start: start, Err: err})
+	return err
+}
+
+// Tell passes an event to the observer, if there is one.
+func (c *Cache) Tell(ctx context.Context, e stats.Event) {
+	if c.Observe != nil {
+		c.Observe(ctx, e)
+	}
+}

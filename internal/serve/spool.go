@@ -1,0 +1,140 @@
+package serve
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/corral/corral/internal/engine"
+)
+
+// spool is a body that one goroutine writes while others send it on. It counts
+// against the budget until its last user has left. It is safe for concurrent use.
+type spool struct {
+	budget *engine.Budget
+	// declared is the body's Content-Length, or 0. It is set before the first write.
+	declared int
+
+	mu      sync.Mutex
+	bytes   []byte // only ever appended to
+	charged int
+	ended   bool
+	whole   bool
+	readers int           // besides the writer
+	news    chan struct{} // closed at the next change; nil unless a reader waits
+}
+
+// append reports whether the budget had room for p, in a body of at most limit bytes.
+func (s *spool) append(p []byte, limit int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if needed := len(s.bytes) + len(p); needed > cap(s.bytes) {
+		size := min(max(needed, 2*len(s.bytes), s.declared), limit)
+		if !s.budget.Resize(s.charged, size) {
+			return false
+		}
+		s.bytes, s.charged = append(make([]byte, 0, size), s.bytes...), size
+	}
+	s.bytes = append(s.bytes, p...)
+	s.announce()
+	return true
+}
+
+// contents returns what has been written. Only the writer may call it, before it leaves.
+func (s *spool) contents() []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clip(s.bytes)
+}
+
+// end says that no more will be written, and whether readers may take the body
+// for a whole one. Only the first call counts.
+func (s *spool) end(whole bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.ended {
+		s.ended, s.whole = true, whole
+		s.announce()
+	}
+}
+
+func (s *spool) announce() {
+	if s.news != nil {
+		close(s.news)
+		s.news = nil
+	}
+}
+
+// join adds a reader, unless the body is broken or its writer has left.
+func (s *spool) join() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.readers < 0 || s.ended && !s.whole {
+		return false
+	}
+	s.readers++
+	return true
+}
+
+// leave is called once by the writer, and by each reader that has joined.
+func (s *spool) leave() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.readers--
+	if s.readers < 0 {
+		s.budget.Resize(s.charged, 0)
+		s.bytes, s.charged = nil, 0
+	}
+}
+
+// from returns the bytes past an offset, and a channel that is closed when that
+// changes. The channel is nil once the body has ended.
+func (s *spool) from(offset int) (rest []byte, whole bool, news <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.news == nil && !s.ended {
+		s.news = make(chan struct{})
+	}
+	return s.bytes[offset:], s.whole, s.news
+}
+
+// copyAll sends and flushes the body as it is written, whole or not.
+func (s *spool) copyAll(w http.ResponseWriter) {
+	for sent := 0; ; {
+		rest, _, news := s.from(sent)
+		if send(w, rest) != nil || news == nil {
+			return
+		}
+		sent += len(rest)
+		<-news
+	}
+}
+
+// copyWhole is copyAll for another request's client. It keeps the last byte back
+// until the body is known to be whole, and reports whether it has sent that.
+func (s *spool) copyWhole(ctx context.Context, w http.ResponseWriter) bool {
+	for sent := 0; ; {
+		rest, whole, news := s.from(sent)
+		if !whole {
+			rest = rest[:min(len(rest), s.declared-1-sent)]
+		}
+		if send(w, rest) != nil || news == nil {
+			return whole
+		}
+		sent += len(rest)
+		select {
+		case <-news:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+func send(w http.ResponseWriter, p []byte) (err error) {
+	if len(p) > 0 {
+		_, err = w.Write(p)
+	}
+	_ = flush(w) // a writer that cannot flush sends it later
+	return err
+}

@@ -1,0 +1,151 @@
+package watch
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/corral/corral/internal/engine"
+)
+
+// The limits on one result's tags. Past them it is served and not stored.
+const (
+	maxTags     = 10_000
+	maxTagBytes = 1024
+)
+
+// Run is the context of one run. It gathers what the run reads from it, and
+// what the run says about its result. It is safe for concurrent use.
+type Run struct {
+	// Fill is the run's permit.
+	Fill *engine.Fill
+	// Target is the request line that the run answers, if any.
+	Target string
+	// Cookies is what middleware outside the run had set, which its own writer hides.
+	Cookies []string
+
+	ctx  context.Context
+	keys *Keys
+	// heeded is set once the run has had a way to notice that its context has ended.
+	heeded atomic.Bool
+
+	mu       sync.Mutex
+	asked    []*key
+	personal []string
+	tags     []string
+	headers  []unsafe.Pointer
+	ended    bool
+}
+
+type runKey struct{}
+
+// Watch returns the context of a run under ctx.
+func (k *Keys) Watch(ctx context.Context, fill *engine.Fill, target string) *Run {
+	return &Run{Fill: fill, Target: target, ctx: ctx, keys: k}
+}
+
+// Within returns the run that ctx belongs to, or nil.
+func Within(ctx context.Context) *Run {
+	run, _ := ctx.Value(runKey{}).(*Run)
+	return run
+}
+
+// Deadline is part of context.Context.
+func (r *Run) Deadline() (time.Time, bool) { return r.heed().Deadline() }
+
+// Done is part of context.Context.
+func (r *Run) Done() <-chan struct{} { return r.heed().Done() }
+
+// Err is part of context.Context.
+func (r *Run) Err() error { return r.heed().Err() }
+
+func (r *Run) heed() context.Context {
+	r.heeded.Store(true)
+	return r.ctx
+}
+
+// Beneath returns the context without the watch.
+func (r *Run) Beneath() context.Context { return r.ctx }
+
+// Interrupted returns why the context has ended, if the run could have noticed
+// that and stopped midway.
+func (r *Run) Interrupted() error {
+	if !r.heeded.Load() {
+		return nil
+	}
+	return r.ctx.Err()
+}
+
+// Value is part of context.Context, and notes the read.
+func (r *Run) Value(of any) any {
+	if of == (runKey{}) {
+		return r
+	}
+	value := r.ctx.Value(of)
+	if _, unnamed := of.(*int); unnamed {
+		// This is how the context package finds the canceller to attach a child to.
+		if own, ok := value.(context.Context); ok && own.Done() == r.ctx.Done() {
+			return value
+		}
+	}
+	key := r.keys.learn(of)
+	if key.shared || value != nil && !key.personal(value) {
+		return value
+	}
+	if w, ok := value.(http.ResponseWriter); ok { // the run may give it to Tag
+		r.Adopt(w.Header())
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if key.learnt && !slices.Contains(r.asked, key) {
+		r.asked = append(r.asked, key)
+	}
+	if (value != nil || !key.learnt) && !slices.Contains(r.personal, key.name) {
+		r.personal = append(r.personal, key.name)
+	}
+	return value
+}
+
+// Asked returns the sorted names of the unshared keys that the run has asked
+// for, and those of an earlier run whose result it has confirmed.
+func (r *Run) Asked(earlier []string) (names []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, key := range r.asked {
+		names = append(names, key.name)
+	}
+	own := len(names)
+	for _, name := range earlier {
+		if !slices.Contains(names[:own], name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Personal returns the names of the values that the run has read and that are not shared.
+func (r *Run) Personal() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clip(r.personal)
+}
+
+// Tag adds tags to the run's result.
+func (r *Run) Tag(tags ...string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.tags = append(r.tags, tags...)
+}
+
+// Tags returns the result's tags, sorted, and whether they are within the limits.
+func (r *Run) Tags() (tags []string, ok bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	tags = slices.Compact(slices.Sorted(slices.Values(r.tags)))
+	return tags, len(tags) <= maxTags && !slices.ContainsFunc(tags, func(tag string) bool { return len(tag) > maxTagBytes })
+}
