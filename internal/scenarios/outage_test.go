@@ -1,0 +1,191 @@
+package scenarios
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/corral/corral/internal/scenarios/redistest"
+	"github.com/corral/corral/internal/scenarios/rig"
+)
+
+var errUnreachable = errors.New("no route to Redis")
+
+// refusingHook fails every command at once, so that a client waits on nothing outside a bubble.
+type refusingHook struct{}
+
+func (refusingHook) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (refusingHook) ProcessHook(redis.ProcessHook) redis.ProcessHook {
+	return func(_ context.Context, cmd redis.Cmder) error { cmd.SetErr(errUnreachable); return errUnreachable }
+}
+
+func (refusingHook) ProcessPipelineHook(redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(_ context.Context, cmds []redis.Cmder) error {
+		for _, cmd := range cmds {
+			cmd.SetErr(errUnreachable)
+		}
+		return errUnreachable
+	}
+}
+
+func unreachableRedis() redis.UniversalClient {
+	client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:0", Dialer: func(context.Context, string, string) (net.Conn, error) { return nil, errUnreachable }})
+	client.AddHook(refusingHook{})
+	return client
+}
+
+func TestOutageMakesNoRequestSlowerThanItsHandler(t *testing.T) {
+	eachCaseInBubble(t, map[string]time.Duration{"strict": 0, "StaleIfOffline": time.Hour}, func(t *testing.T, f rig.Framework, window time.Duration) {
+		const work, redisTimeout = 5 * time.Second, 250 * time.Millisecond
+		fleet := f.Start(t, rig.Config{
+			Connect: unreachableRedis, Offline: true, Handler: taking(work, text("page")),
+			Options: options{OfflineTTL: 2 * time.Second, RedisTimeout: redisTimeout}, Policy: policy{StaleIfOffline: window},
+		})
+		var all sync.WaitGroup
+		for range 200 {
+			all.Go(func() {
+				began := time.Now()
+				if fleet.Pods[0].Get("/").OK("page"); time.Since(began) > work+redisTimeout {
+					t.Errorf("a request took %v of fake time", time.Since(began))
+				}
+			})
+			time.Sleep(100 * time.Millisecond)
+		}
+		all.Wait()
+		if fleet.Runs() > 11 { // a run can answer those who came within OfflineTTL of its start
+			t.Errorf("%d runs in 20 s", fleet.Runs())
+		}
+		fleet.Stop()
+		synctest.Wait()
+	})
+}
+
+// pathAndRun answers with its path and its run.
+func pathAndRun(w http.ResponseWriter, r *http.Request, run int) { fmt.Fprint(w, r.URL.Path, " ", run) }
+
+// startCuttable starts pods that soon notice when Redis is away.
+func startCuttable(t *testing.T, f rig.Framework, pods int, p policy) *rig.Fleet {
+	return f.Start(t, rig.Config{Pods: pods, Proxied: true, Options: options{OfflineTTL: time.Second}, Policy: p, Handler: pathAndRun})
+}
+
+func cutOff(t *testing.T, pod *rig.Pod) {
+	t.Helper()
+	pod.Proxy.Set(redistest.Cut)
+	rig.Until(t, "the pod is offline", func() bool { return pod.Stats().Offline })
+}
+
+func reconnect(pod *rig.Pod) {
+	pod.Proxy.Set(redistest.Forward)
+	pod.AwaitOnline()
+}
+
+// loseRedisData deletes a namespace's keys, the purge log among them.
+func loseRedisData(t *testing.T, namespace string) {
+	t.Helper()
+	client := rig.Redis.Client()
+	defer func() { _ = client.Close() }()
+	keys, err := client.Keys(t.Context(), namespace+":*").Result()
+	rig.Must(t, err)
+	rig.Must(t, client.Del(t.Context(), keys...).Err())
+}
+
+func TestCopiesOutlastAnOutageUnderStaleIfOffline(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		fleet := startCuttable(t, f, 1, policy{TTL: time.Hour, StaleIfOffline: time.Hour})
+		pod := fleet.Pods[0]
+		pod.Get("/before").OK("/before 1")
+		cutOff(t, pod)
+		pod.Get("/during").OK("/during 2")
+		rig.Until(t, "the copies are older than OfflineTTL", func() bool {
+			age := pod.Get("/during").Header.Get("Age")
+			return age != "0" && age != "1" || fleet.Runs() > 2
+		})
+		pod.Get("/before").OK("/before 1").Because("stale-if-offline")
+		pod.Get("/during").OK("/during 2").Because("stale-if-offline")
+		reconnect(pod)
+		rig.Until(t, "the copy is a plain hit again", func() bool { return pod.Get("/before").Detail() == "memory" })
+		fleet.WantRuns(2)
+	})
+}
+
+func TestCopyIsNotServedOfflinePastItsLimits(t *testing.T) {
+	eachCase(t, map[string]policy{
+		"without StaleIfOffline": {TTL: time.Hour, StaleIfError: time.Hour, StaleWhileRevalidate: time.Hour},
+		"past StaleIfOffline":    {TTL: time.Hour, StaleIfOffline: 2 * time.Second},
+		"past its lifetime":      {TTL: 2 * time.Second, StaleIfOffline: time.Hour},
+		"until it is refreshed":  {TTL: 2 * time.Second, StaleIfOffline: time.Hour, StaleWhileRevalidate: time.Hour},
+	}, func(t *testing.T, f rig.Framework, p policy) {
+		pod := startCuttable(t, f, 1, p).Pods[0]
+		pod.Get("/").OK("/ 1")
+		cutOff(t, pod)
+		rig.Until(t, "the copy is replaced", func() bool { return pod.Get("/").Body != "/ 1" })
+	})
+}
+
+func TestPurgesStillCountUnderStaleIfOffline(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		fleet := startCuttable(t, f, 2, policy{TTL: time.Hour, StaleIfOffline: time.Hour})
+		cut, connected := fleet.Pods[0], fleet.Pods[1]
+		cut.Get("/own").OK("/own 1")
+		cut.Get("/other").OK("/other 2")
+		cutOff(t, cut)
+		rig.Equal(t, "the cut-off pod's purge fails", cut.PurgePath(t.Context(), "/own") != nil, true)
+		cut.Get("/own").OK("/own 3")
+		rig.Must(t, connected.PurgePath(t.Context(), "/other"))
+		cut.Get("/other").OK("/other 2")
+		reconnect(cut)
+		cut.Get("/other").OK("/other 4")
+	})
+}
+
+func TestCopiesAreRefreshedAtABoundedPaceAfterTheLogIsLost(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		const keys, perSecond = 150, 50
+		fleet := startCuttable(t, f, 1, policy{TTL: time.Hour, StaleIfOffline: time.Hour})
+		pod := fleet.Pods[0]
+		old := func() (n int) {
+			for i := range keys {
+				if path := fmt.Sprint("/items/", i); pod.Get(path).Body == fmt.Sprint(path, " ", i+1) {
+					n++
+				}
+			}
+			return n
+		}
+		rig.Equal(t, "copies", old(), keys)
+		cutOff(t, pod)
+		loseRedisData(t, fleet.Options.Namespace)
+		began := time.Now()
+		reconnect(pod)
+		rig.Until(t, "every copy is refreshed", func() bool {
+			left := old()
+			// A busy machine can only raise this bound, which allows a second's worth at once.
+			if runs := fleet.Runs() - keys; float64(runs) > perSecond*(1+time.Since(began).Seconds()) {
+				t.Fatalf("%d runs in %v", runs, time.Since(began))
+			}
+			return left == 0
+		})
+	})
+}
+
+func TestPurgeAfterALostLogRemovesACopyThatWasKept(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		fleet := startCuttable(t, f, 2, policy{TTL: time.Hour, StaleIfOffline: time.Hour})
+		pod := fleet.Pods[0]
+		pod.Get("/").OK("/ 1")
+		cutOff(t, pod)
+		loseRedisData(t, fleet.Options.Namespace)
+		reconnect(pod)
+		rig.Must(t, fleet.Pods[1].PurgePath(t.Context(), "/"))
+		pod.AwaitOnline()
+		pod.Get("/").OK("/ 2")
+	})
+}
