@@ -143,7 +143,7 @@ func (tr *trial) checkPurges(x exchange, from run) error {
 		if p.page != x.page && p.page != allPages || !p.returned.Before(x.sent) {
 			continue
 		}
-		if from.began.Before(p.called) && !(p.soft && isStale(x)) {
+		if from.began.Before(p.called) && (!p.soft || !isStale(x)) {
 			return fmt.Errorf("the run began %v before a purge (soft: %v) that had returned", p.called.Sub(from.began), p.soft)
 		}
 		holdOff := tr.options.PurgeHoldOff
