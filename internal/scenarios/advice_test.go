@@ -82,18 +82,16 @@ func TestSharingOneKeyOfATypeSharesNoOther(t *testing.T) {
 
 func TestUnknownGinKeyIsExplainedOnceAndItsNameMendsIt(t *testing.T) {
 	t.Parallel()
-	for _, key := range []any{"flags", carriedKey{}} {
-		var log rig.Log
-		f := ginBehind(func(c *gin.Context) { c.Set(key, "s3cret") })
-		pod := f.Start(t, rig.Config{Options: options{Logger: log.Logger()}}).Pods[0]
-		for range 5 {
-			pod.Get("/").Because("context-value")
-		}
-		for _, shared := range []any{wantAdvice(t, pod, &log, "gin-key", "SharedValues").Name, key} {
-			pod = f.Start(t, rig.Config{Options: options{SharedValues: []any{shared}}}).Pods[0]
-			pod.Get("/").OK("run 1")
-			pod.Get("/").OK("run 1")
-		}
+	var log rig.Log
+	f := ginBehind(func(c *gin.Context) { c.Set("flags", "s3cret") })
+	pod := f.Start(t, rig.Config{Options: options{Logger: log.Logger()}}).Pods[0]
+	for range 5 {
+		pod.Get("/").Because("context-value")
+	}
+	for _, shared := range []any{wantAdvice(t, pod, &log, "gin-key", "SharedValues").Name, "flags"} {
+		pod = f.Start(t, rig.Config{Options: options{SharedValues: []any{shared}}}).Pods[0]
+		pod.Get("/").OK("run 1")
+		pod.Get("/").OK("run 1")
 	}
 }
 

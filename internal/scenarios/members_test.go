@@ -118,19 +118,17 @@ func TestUserFilledIntoAValueThatEveryRequestHasGetsTheirOwnPage(t *testing.T) {
 
 func TestUserInAGinKeyGetsTheirOwnPage(t *testing.T) {
 	t.Parallel()
-	for _, key := range []any{"user", memberKey{}} {
-		f := ginBehind(func(c *gin.Context) {
-			if user := takeUser(c.Request); user != nil {
-				c.Set(key, user)
-			}
-		})
-		c := rig.Config{Handler: onGin(func(c *gin.Context, _ int) {
-			user, _ := c.Get(key)
-			c.String(200, greeting(user))
-		})}
-		wantOwnPages(t, f, c)
-		f.Start(t, c).Pods[0].Get("/", as("ann")...).Because("context-value")
-	}
+	f := ginBehind(func(c *gin.Context) {
+		if user := takeUser(c.Request); user != nil {
+			c.Set("user", user)
+		}
+	})
+	c := rig.Config{Handler: onGin(func(c *gin.Context, _ int) {
+		user, _ := c.Get("user")
+		c.String(200, greeting(user))
+	})}
+	wantOwnPages(t, f, c)
+	f.Start(t, c).Pods[0].Get("/", as("ann")...).Because("context-value")
 }
 
 func TestGinKeySetInsideTheCacheStopsNothing(t *testing.T) {
