@@ -31,6 +31,7 @@ var sharedKeys = []string{
 	"github.com/newrelic/go-agent/internal.contextKeyType",
 	"github.com/opentracing/opentracing-go.contextKey",
 	"github.com/openzipkin/zipkin-go.ctxKey",
+	"go.elastic.co/apm.spanKey", "go.elastic.co/apm.transactionKey",
 	"go.opencensus.io/plugin/ochttp.addedTagsKey",
 	"go.opencensus.io/trace.contextKey",
 	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp.*",
