@@ -168,24 +168,25 @@ func TestSessionManagersCookieIsNeverShared(t *testing.T) {
 	})
 }
 
-func TestSessionManagerBehindAHeldHeadSharesOnlyWhatEarnsNoCookie(t *testing.T) {
+// These writers hold the head back, so the cache never sees the session's cookie.
+func TestSessionManagerBehindAHeldHeadSharesOnlyWhatLeavesItAlone(t *testing.T) {
 	manager := scs.New()
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		for _, holder := range []func(http.Handler) http.Handler{
-			func(h http.Handler) http.Handler { return gzhttp.GzipHandler(h) },
-			func(h http.Handler) http.Handler { return http.TimeoutHandler(h, rig.Patience, "") },
-		} {
+		for _, holder := range []layer{gzipped, timed} {
 			url := f.Start(t, rig.Config{
 				Outer: func(h http.Handler) http.Handler { return manager.LoadAndSave(holder(h)) },
 				Handler: func(w http.ResponseWriter, r *http.Request, run int) {
-					if rig.Numbered(w, r, run); !manager.Exists(r.Context(), "token") && run == 1 {
+					if rig.Numbered(w, r, run); r.URL.Path == "/cart" {
 						manager.Put(r.Context(), "token", run)
 					}
 				},
 			}).Pods[0].URL()
-			rig.Fetch(t, url, "Accept-Encoding", "gzip").OK("run 1").Because("unseen-cookie")
-			rig.Fetch(t, url, "Accept-Encoding", "gzip").OK("run 2").Has("Set-Cookie")
-			rig.Fetch(t, url, "Accept-Encoding", "gzip").OK("run 2").Because("memory")
+			for _, want := range []string{"run 1", "run 2"} {
+				reply := rig.Fetch(t, url+"/cart", "Accept-Encoding", "gzip").OK(want).Because("context-value")
+				rig.Equal(t, "cookies", len(reply.Header["Set-Cookie"]), 1)
+			}
+			rig.Fetch(t, url+"/items/1", "Accept-Encoding", "gzip").OK("run 3")
+			rig.Fetch(t, url+"/items/1", "Accept-Encoding", "gzip").OK("run 3").Because("memory").Has("Set-Cookie")
 		}
 	})
 }
@@ -224,4 +225,17 @@ func TestGinSessionsCookieIsNeverShared(t *testing.T) {
 	for _, want := range []string{"user 1", "user 2"} {
 		rig.Equal(t, "cookies", len(pod.Get("/").OK(want).Because("set-cookie").Header["Set-Cookie"]), 1)
 	}
+}
+
+// gin's keys are read unseen, so a session among them counts whether or not the handler looks.
+func TestGinSessionsStopSharingAndTheLogSaysSo(t *testing.T) {
+	var logged rig.Log
+	fleet := rig.Framework{Mount: func(cache *middleware.Cache, p middleware.Policy, h http.Handler) http.Handler {
+		router := gin.New()
+		router.GET("/", sessions.Sessions("login", cookie.NewStore(secret)), gincache.New(cache, p), gin.WrapH(h))
+		return router
+	}}.Start(t, rig.Config{Options: middleware.Options{Logger: logged.Logger()}})
+	fleet.Pods[0].Get("/").OK("run 1").Because("context-value")
+	fleet.Pods[0].Get("/").OK("run 2").Because("context-value")
+	rig.Equal(t, "the log names the key", strings.Contains(logged.String(), sessions.DefaultKey), true)
 }

@@ -104,12 +104,13 @@ var routers = map[string]struct {
 		router.GET("/users/:id", s.page.gin)
 		return s.cached(router)
 	}},
-	"behind scs": {false, func(s setUp) http.Handler {
+	"behind scs": {true, func(s setUp) http.Handler {
 		router := chi.NewRouter()
 		router.With(scs.New().LoadAndSave, s.cached).Get("/users/{id}", s.page.from(chiID))
 		return router
 	}},
 	"gin behind sessions": {false, func(s setUp) http.Handler {
+		s.policy.Public = true // the session in gin's keys holds the pooled writer
 		router := gin.New()
 		router.Use(sessions.Sessions("login", cookie.NewStore([]byte("test"))))
 		router.GET("/users/:id", gincache.New(s.cache, s.policy), s.page.gin)
@@ -128,6 +129,7 @@ func TestRefreshKeepsItsOwnParameters(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var runs atomic.Int64
 			gate := rig.NewGate(t)
+			defer time.AfterFunc(rig.Patience, gate.Open).Stop() // a refresh in the foreground would block the test
 			fleet := startRouter(t, router.build, func(w http.ResponseWriter, id func() string) {
 				run := runs.Add(1)
 				if run == 2 {
@@ -184,12 +186,13 @@ func TestManyRefreshesNeverCrossRequests(t *testing.T) {
 }
 
 func TestErrorsThatRoutersRenderAreNotStored(t *testing.T) {
+	var failure atomic.Value
 	fleet := startRouter(t, func(s setUp) http.Handler {
 		s.policy.StaleWhileRevalidate, s.policy.StaleIfError = 0, time.Hour
 		cached, router := s.cache.Handler(s.policy), echo.New()
 		router.Logger.SetOutput(io.Discard)
 		router.GET("/echo", func(c echo.Context) error {
-			switch middleware.Tag(c.Response(), "t"); c.Request().Header.Get("Fail") {
+			switch middleware.Tag(c.Response(), "t"); failure.Load() {
 			case "error":
 				return echo.NewHTTPError(http.StatusForbidden, "no")
 			case "panic":
@@ -202,10 +205,14 @@ func TestErrorsThatRoutersRenderAreNotStored(t *testing.T) {
 		return router
 	}, nil)
 	pod := fleet.Pods[0]
+	echoWith := func(kind string) rig.Reply {
+		failure.Store(kind)
+		return pod.Get("/echo")
+	}
 	pod.Get("/chi").Want(504, "")
-	pod.Get("/echo", "Fail", "panic").Want(500, `{"message":"Internal Server Error"}`+"\n")
-	pod.Get("/echo", "Fail", "error").Want(403, `{"message":"no"}`+"\n")
-	pod.Get("/echo").OK("fine")
+	echoWith("panic").Want(500, `{"message":"Internal Server Error"}`+"\n")
+	echoWith("error").Want(403, `{"message":"no"}`+"\n")
+	echoWith("none").OK("fine")
 	rig.Must(t, pod.Expire(t.Context(), "t"))
-	pod.Get("/echo", "Fail", "error").OK("fine").Because("stale-if-error")
+	echoWith("error").OK("fine").Because("stale-if-error")
 }
