@@ -28,11 +28,14 @@ var ErrClosed = errors.New("corral: the cache is closed")
 
 // Cache is one instance's share of the cache. It is safe for concurrent use.
 type Cache struct {
+	holder
 	options     Options
-	core        serve.Cache
+	core        *serve.Cache
 	redisErrors atomic.Uint64
 	close       func() error
 }
+
+type holder = serve.Holder
 
 // New returns a cache on a standalone, Sentinel or Cluster client. With a nil
 // client it caches in this process only. New fails on bad options and on a
@@ -45,10 +48,12 @@ func New(rdb redis.UniversalClient, o Options) (*Cache, error) {
 	if client := reflect.ValueOf(rdb); client.Kind() == reflect.Pointer && client.IsNil() {
 		rdb = nil
 	}
-	c := &Cache{options: o, core: serve.Cache{
+	c := &Cache{options: o}
+	c.core = serve.CoreOf(c)
+	*c.core = serve.Cache{
 		Headers: rules.NewHeaders(o.CredentialHeaders, o.IgnoreHeaders), Shared: watch.NewShared(o.SharedValues),
 		Version: o.Version, RedisTimeout: o.RedisTimeout, Logger: o.Logger,
-	}}
+	}
 	if o.Observe != nil {
 		c.core.Observe = func(ctx context.Context, e stats.Event) { o.Observe(ctx, eventOf(e)) }
 	}

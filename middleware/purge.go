@@ -4,25 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/corral/corral/internal/purge"
-	"github.com/corral/corral/internal/serve"
 )
 
 // ErrBadPath is what [Cache.PurgePath] wraps for text that is no path.
 var ErrBadPath = errors.New("a path must begin with /")
-
-// Tag marks the response that a handler is writing, so that [Cache.Purge] and
-// [Cache.Expire] can name it. Tags are case-sensitive text, and never reach the
-// client. A response with over 10,000 tags, or one of over 1,024 bytes, is
-// served and not stored. Under gin, pass c.Writer. Any goroutine may call
-// it, until the handler has returned.
-func Tag(w http.ResponseWriter, tags ...string) {
-	serve.Tag(w, tags)
-}
 
 // Purge removes the responses that have any of the tags, from all instances,
 // variants, partitions and versions. Once it has returned nil, no connected

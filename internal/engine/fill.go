@@ -56,6 +56,8 @@ type Fill struct {
 	timeout  *time.Timer
 	settling sync.Once
 	ending   atomic.Pointer[Ending]
+	// outdated is set once the run has used something that was not fresh.
+	outdated atomic.Bool
 }
 
 // Ending is how a fill has settled.
@@ -123,6 +125,13 @@ func (f *Fill) OnTimeout(expire func()) {
 	}
 }
 
+// Inherit says that the run has used an item. If that is not fresh, nor will its result be.
+func (f *Fill) Inherit(it *Item) {
+	if !it.IsNote() && (!f.engine.vouched(it) || it.StaleAt() <= f.engine.Now()) {
+		f.outdated.Store(true)
+	}
+}
+
 // Show offers the waiters on this instance a result that is still being made.
 // They get it as Live, with the payload given. Call it at most once.
 func (f *Fill) Show(it *Item) {
@@ -172,7 +181,7 @@ func (f *Fill) streak(note *entry.Entry) int {
 	sort := func(e *entry.Entry) (bool, entry.Flags) {
 		return e.Kind == entry.Pass, e.Flags & (entry.Transient | entry.Personal)
 	}
-	if f.note == nil || f.note.Kind == entry.Fits {
+	if f.note == nil || f.note.Kind == entry.Fits || f.old != nil && f.old.Ended > f.note.Ended {
 		return 1
 	}
 	passed, flags := sort(&f.note.Entry)

@@ -41,6 +41,9 @@ func (f *Fill) sealAt(variant []byte, e entry.Entry, local error) Record {
 	if settled := f.engine.log.LastPurge(it.Subjects()) + holdOff; holdOff > 0 && f.began < settled {
 		it.EndFreshness(settled)
 	}
+	if f.outdated.Load() {
+		it.EndFreshness(it.At)
+	}
 	name, stored := f.place.base.Variant(VariantName(variant)), &it.Entry
 	if it.IsNote() {
 		name = name.Note()

@@ -97,8 +97,7 @@ func (p *Page) form(c Coding) *form {
 
 // HandlersValidators returns those by which the handler could renew the page with a 304.
 func (p *Page) HandlersValidators() (v Validators) {
-	// Without terms, nothing says which of its fields a 304 must not lose.
-	if p.Status != http.StatusOK || p.Terms.Accept == 0 {
+	if p.Status != http.StatusOK {
 		return v
 	}
 	if p.ETag == "" {

@@ -195,6 +195,14 @@ func Renew(old *entry.Entry, outer, head http.Header) http.Header {
 	return merged
 }
 
+// LimitRenewal keeps a 304 from lengthening the lifetime of an entry without terms,
+// which may have come from a control field that was not stored.
+func LimitRenewal(renewed, old *entry.Entry) {
+	if old.Terms.Accept == 0 && renewed.Lifetime > old.Lifetime {
+		renewed.Lifetime, renewed.Terms.Accept = old.Lifetime, 0
+	}
+}
+
 // Failure describes a failure of which its clients get only the status.
 func Failure(status int) entry.Entry {
 	e := entry.Entry{Kind: entry.Failure, Status: status}

@@ -37,8 +37,8 @@ func (x *exchange) accept(r engine.Result) {
 	if r.Item.Flags.Has(entry.Public) {
 		x.endpoint.sawPublic()
 	}
-	if x.parent != nil { // a page that is made from this one must go when it does
-		x.parent.Tag(r.Item.Tags...)
+	if x.parent != nil {
+		x.parent.Use(r.Item)
 	}
 }
 

@@ -30,8 +30,10 @@ func (x *exchange) screenBody() reason.Code {
 	if !x.route.cache.Engine.Budget.Resize(0, size) {
 		return reason.MemoryFull
 	}
-	x.reserved = size
+	x.reserved = size // also if the read panics
 	content, err := io.ReadAll(io.LimitReader(q.Body, limit+1))
+	x.route.cache.Engine.Budget.Resize(size, min(size, len(content)))
+	x.reserved = min(size, len(content))
 	why, rest, n := reason.RequestBody, io.Reader(q.Body), int64(len(content))
 	switch {
 	case err != nil:

@@ -37,6 +37,15 @@ type Cache struct {
 	lateWrite  sync.Once
 }
 
+// Holder is embedded in middleware.Cache, so that corral's other public packages
+// can reach what is behind that, and its users cannot.
+type Holder struct{ cache Cache }
+
+func (h *Holder) held() *Cache { return &h.cache }
+
+// CoreOf returns the Cache behind a *middleware.Cache.
+func CoreOf(h interface{ held() *Cache }) *Cache { return h.held() }
+
 func (c *Cache) register(rt *Route) {
 	p := &rt.Rules
 	if p.Compress {

@@ -92,7 +92,7 @@ func (r *run) private() reason.Code {
 	if r.personal() == reason.None && !r.rec.exposed.Load() && len(r.x.header["Set-Cookie"]) > r.rec.outerCookies {
 		return reason.SetCookie
 	}
-	return r.personal()
+	return cmp.Or(r.personal(), r.ctx.Refusal())
 }
 
 // expose sends the handler's own head, if that is still to do, and returns why
@@ -165,6 +165,6 @@ func (r *run) refusalAtEnd() ([]string, reason.Code) {
 func (r *run) incomplete() bool {
 	rec, size := &r.rec, len(r.rec.body.contents())
 	declared, known := rules.ContentLength(rec.head)
-	short := known && declared != int64(size) && r.x.request.Method != http.MethodHead && rules.BodyAllowed(rec.status)
+	short := known && rec.phase < passing && declared != int64(size) && r.x.request.Method != http.MethodHead && rules.BodyAllowed(rec.status)
 	return short || rec.failedLate || r.x.err != nil && size > 0 || rec.status != 0 && !rec.sealed && rules.ErrorFollows(rec.head, rec.header)
 }

@@ -73,7 +73,8 @@ func (r *run) sendSlowBody() {
 	}
 	r.sendAsWritten()
 	q := &r.x.request
-	if r.rec.phase != teeing || q.Policy.Cautious() || r.rec.body.declared == 0 || r.verdict.NoReuse || r.nonced != nil {
+	if r.rec.phase != teeing || q.Policy.Cautious() || r.rec.body.declared == 0 || r.verdict.NoReuse ||
+		r.nonced != nil || r.ctx.Refusal() != reason.None {
 		return
 	}
 	it := &engine.Item{Entry: q.Entry(r.rec.recording(), &r.verdict, false, r.received)}

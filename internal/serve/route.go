@@ -85,7 +85,7 @@ func (c *Cache) Route(s Settings) *Route {
 // [Chain.Next] returned for it or for a run that it shared.
 func (rt *Route) Serve(w http.ResponseWriter, r *http.Request, chain Chain) (ran bool, err error) {
 	x := exchange{route: rt, w: w, chain: chain, request: rules.Request{Request: r, Policy: &rt.Rules}}
-	x.endpoint, x.parent = rt.endpoint(chain.Pattern(r)), watch.Within(r.Context())
+	x.endpoint, x.parent = rt.endpoint(chain.Pattern(r)), watch.Of(r.Context())
 	defer x.end()
 	switch why := x.screen(); {
 	case why == reason.Write:

@@ -237,5 +237,6 @@ func (r *run) cleanUp() {
 	if r.x.parent != nil { // a page that is made from this one must go when it does
 		tags, _ := r.ctx.Tags()
 		r.x.parent.Tag(tags...)
+		r.x.parent.Refuse(r.ctx.Refusal())
 	}
 }

@@ -88,6 +88,9 @@ func (r *run) passThrough(why reason.Code) {
 	if why == reason.Stream || why == reason.Upgrade {
 		r.fill.FreeSlot()
 	}
+	if r.slow != nil {
+		r.slow.Stop()
+	}
 	unshared := r.unshared()
 	r.rec.relabel(unshared.label())
 	r.rec.release()
@@ -215,6 +218,7 @@ func (r *run) seal(recording rules.Recording, tags []string) engine.Record {
 	var askedBefore []string
 	if r.rec.sealed {
 		askedBefore = r.validating.Terms.Asked
+		rules.LimitRenewal(&e, &r.validating.Entry)
 	}
 	e.Route, e.Tags, e.Terms.Asked = r.route, tags, r.ctx.Asked(askedBefore)
 	return r.fill.Seal(e, x.request.AppendVariant(nil, e.Vary), x.err)

@@ -3,6 +3,7 @@ package watch
 import (
 	"context"
 	"log/slog"
+	"net/http"
 	"reflect"
 	"runtime"
 	"strings"
@@ -14,6 +15,7 @@ const (
 	chiContext       = "github.com/go-chi/chi.Context"
 	chiKey           = "github.com/go-chi/chi.contextKey(RouteContext)"
 	httprouterParams = "github.com/julienschmidt/httprouter.Params"
+	ginKey           = "_gin-gonic/gin/contextkey"
 	gorillaMatch     = "github.com/gorilla/mux.(*Router).Match"
 )
 
@@ -100,6 +102,19 @@ func (c *Chi) SetPattern(ctx context.Context, pattern string) {
 		patterns := route.Elem().FieldByIndex(c.patterns).Addr().Interface().(*[]string)
 		*patterns = append((*patterns)[:0], pattern)
 	}
+}
+
+// RequestContext returns the context of the request behind a *gin.Context, which
+// does not pass reads on to it. For any other context it returns an empty one.
+func RequestContext(ctx context.Context) context.Context {
+	if c := reflect.Indirect(reflect.ValueOf(ctx.Value(ginKey))); c.Kind() == reflect.Struct {
+		if field := c.FieldByName("Request"); field.IsValid() {
+			if r, _ := field.Interface().(*http.Request); r != nil {
+				return r.Context()
+			}
+		}
+	}
+	return context.Background()
 }
 
 // Site is the call stack at which a handler was wrapped.

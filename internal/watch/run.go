@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/corral/corral/internal/engine"
+	"github.com/corral/corral/internal/reason"
 )
 
 // The limits on one result's tags. Past them it is served and not stored.
@@ -39,6 +41,7 @@ type Run struct {
 	tags     []string
 	headers  []unsafe.Pointer
 	ended    bool
+	refusal  reason.Code
 }
 
 type runKey struct{}
@@ -48,10 +51,18 @@ func (k *Keys) Watch(ctx context.Context, fill *engine.Fill, target string) *Run
 	return &Run{Fill: fill, Target: target, ctx: ctx, keys: k}
 }
 
-// Within returns the run that ctx belongs to, or nil.
-func Within(ctx context.Context) *Run {
+// Of returns the run that ctx derives from, or nil.
+func Of(ctx context.Context) *Run {
 	run, _ := ctx.Value(runKey{}).(*Run)
 	return run
+}
+
+// Within is Of for a context of the user's, which may be a *gin.Context.
+func Within(ctx context.Context) *Run {
+	if run := Of(ctx); run != nil {
+		return run
+	}
+	return Of(RequestContext(ctx))
 }
 
 // Deadline is part of context.Context.
@@ -133,6 +144,26 @@ func (r *Run) Personal() []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clip(r.personal)
+}
+
+// Refuse keeps the run's result for its own caller. The first reason counts.
+func (r *Run) Refuse(why reason.Code) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.refusal = cmp.Or(r.refusal, why)
+}
+
+// Refusal returns the reason that Refuse was given, if any.
+func (r *Run) Refusal() reason.Code {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.refusal
+}
+
+// Use says that the run's result is made from an item, and must go when that does.
+func (r *Run) Use(it *engine.Item) {
+	r.Tag(it.Tags...)
+	r.Fill.Inherit(it)
 }
 
 // Tag adds tags to the run's result.
