@@ -2,7 +2,6 @@ package middleware
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/corral/corral/internal/clock"
 	"github.com/corral/corral/internal/memory"
@@ -76,12 +75,8 @@ func (x *exchange) online() bool {
 		return false
 	}
 	if !x.redisFailed && !c.log.Trusted(x.now) {
-		select {
-		case <-c.log.Joined(): // blocks only while the instance starts
-		case <-time.After(c.options.RedisTimeout):
-		}
+		x.redisFailed = !c.log.AwaitTrust()
 		x.now = c.clock.Now()
-		x.redisFailed = !c.log.Trusted(x.now)
 	}
 	return !x.redisFailed
 }
