@@ -22,7 +22,7 @@ import (
 
 // fromManual returns the ACL rules that follow some words in docs/failures.md, on one line.
 func fromManual(t *testing.T, words string) string {
-	manual, err := os.ReadFile("../../docs/failures.md")
+	manual, err := os.ReadFile("../../../docs/failures.md")
 	rig.Must(t, err)
 	_, rest, _ := strings.Cut(string(manual), words)
 	rules, _, _ := strings.Cut(rest, "`")

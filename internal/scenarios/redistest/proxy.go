@@ -5,16 +5,19 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
-// Proxy stands between one client and a server on loopback, and breaks their connections.
+// Proxy stands between one client and a server on loopback, and slows or breaks their connections.
 type Proxy struct {
 	Addr string
 
 	listener      net.Listener
 	target        string
 	work          sync.WaitGroup
+	connections   atomic.Int64
 	subscriptions atomic.Int64
+	up, down      wire
 	held          atomic.Pointer[<-chan struct{}]
 
 	mu    sync.Mutex
@@ -67,14 +70,24 @@ func (p *Proxy) accept(client net.Conn) {
 		_ = client.Close()
 		return
 	}
+	p.connections.Add(1)
 	c := &pipe{client: client, server: server}
 	c.silent.Store(p.mode == BlackHole)
 	p.pipes[c] = struct{}{}
-	p.work.Go(func() { p.copy(c, server, client) })
-	p.work.Go(func() { p.copy(c, client, server) })
+	p.work.Go(func() { p.copy(c, server, client, &p.up) })
+	p.work.Go(func() { p.copy(c, client, server, &p.down) })
 }
 
-func (p *Proxy) copy(c *pipe, to, from net.Conn) {
+// packet is bytes on their way.
+type packet struct {
+	data []byte
+	due  time.Time
+}
+
+func (p *Proxy) copy(c *pipe, to, from net.Conn, w *wire) {
+	packets := make(chan packet, 256)
+	p.work.Go(func() { p.deliver(c, to, packets) })
+	defer close(packets)
 	buffer := make([]byte, 32<<10)
 	for n, err := from.Read(buffer); err == nil; n, err = from.Read(buffer) {
 		if from == c.client && bytes.Contains(buffer[:n], []byte("\r\nsubscribe\r\n")) {
@@ -85,8 +98,15 @@ func (p *Proxy) copy(c *pipe, to, from net.Conn) {
 			<-*until
 		}
 		if !c.silent.Load() {
-			_, _ = to.Write(buffer[:n]) // the other direction's read fails too
+			packets <- packet{bytes.Clone(buffer[:n]), w.carry(n)}
 		}
+	}
+}
+
+func (p *Proxy) deliver(c *pipe, to net.Conn, packets <-chan packet) {
+	for next := range packets {
+		time.Sleep(time.Until(next.due))
+		_, _ = to.Write(next.data) // the other direction's read fails too
 	}
 	c.close()
 	p.mu.Lock()
@@ -129,6 +149,9 @@ func (p *Proxy) BlackHoleSubscribers() {
 // HoldSubscribers delays what the server sends to subscribers until a channel is
 // closed, which must happen before Close.
 func (p *Proxy) HoldSubscribers(until <-chan struct{}) { p.held.Store(&until) }
+
+// Connections returns how often the client has connected.
+func (p *Proxy) Connections() int64 { return p.connections.Load() }
 
 // Subscriptions returns how often the client has subscribed.
 func (p *Proxy) Subscriptions() int64 { return p.subscriptions.Load() }
