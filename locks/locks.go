@@ -54,7 +54,8 @@ func New(rdb redis.UniversalClient, o Options) (*Locker, error) {
 }
 
 // NewFromPool returns a Locker on any redsync pool. The pool's connections
-// must return when their context ends.
+// must return when their context ends, and must not panic: renewals call them
+// in the background.
 func NewFromPool(pool redsyncredis.Pool, o Options) (*Locker, error) {
 	if o.TTL == 0 {
 		o.TTL = 2 * time.Second

@@ -96,3 +96,31 @@ func TestBadOptionsAreRefused(t *testing.T) {
 		rig.Equal(t, "it is refused", err != nil, true)
 	}
 }
+
+// panicky is a go-redis hook that panics at every script.
+type panicky struct{}
+
+func (panicky) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (panicky) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}
+
+func (panicky) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		if cmd.Name() == "evalsha" {
+			panic("the hook is broken")
+		}
+		return next(ctx, cmd)
+	}
+}
+
+func TestHookThatPanicsCostsTheLeaseAndNotTheProcess(t *testing.T) {
+	_, _, client := start(t, locks.Options{})
+	client.AddHook(panicky{})
+	locker, err := locks.New(client, locks.Options{TTL: time.Second, Timeout: rig.Patience})
+	rig.Must(t, err)
+	lease := take(t, locker)
+	rig.Receive(t, "the loss of a lease that cannot be renewed", lease.Lost())
+	rig.Equal(t, "the release fails", errors.Is(lease.Release(t.Context()), locks.ErrUnavailable), true)
+}

@@ -2,6 +2,7 @@ package locks
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	redsyncredis "github.com/go-redsync/redsync/v4/redis"
@@ -34,8 +35,13 @@ func within[T any](ctx context.Context, call func() (T, error)) (zero T, _ error
 	done := make(chan error, 1)
 	go func() {
 		var err error
+		defer func() {
+			if p := recover(); p != nil { // of one of the client's hooks, where no caller could catch it
+				err = fmt.Errorf("panic: %v", p)
+			}
+			done <- err
+		}()
 		value, err = call()
-		done <- err
 	}()
 	select {
 	case err := <-done:

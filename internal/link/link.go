@@ -1,6 +1,9 @@
 // Package link is corral's one way to Redis. It gives every call a deadline,
 // packs concurrent calls into pipelines, stops calling a server that fails,
 // and keeps a subscription for notifications.
+//
+// The client is only ever called on the link's own goroutines, so a dialer, a
+// credentials provider or a hook that blocks or panics cannot harm a request.
 package link
 
 import (
@@ -19,9 +22,6 @@ import (
 // ErrUnavailable is returned at once, in place of a call to a server that is failing.
 var ErrUnavailable = errors.New("redis is unavailable")
 
-// complaintInterval spaces the log lines about commands that Redis refuses.
-const complaintInterval = time.Minute
-
 // Config configures a Link.
 type Config struct {
 	Namespace string
@@ -39,19 +39,18 @@ type Link struct {
 	// Home begins the purge log's keys and all channels, and puts them in one Cluster slot.
 	Home string
 
-	rdb redis.UniversalClient
-	// single is rdb, if that is one server's client. Its calls end with their context.
-	single  *redis.Client
-	cluster *redis.ClusterClient
+	rdb     redis.UniversalClient
+	bulk    redis.UniversalClient // rdb without a timeout of its own, if it can be had so
+	single  *redis.Client         // the client beneath rdb, if that is one server's
+	cluster *redis.ClusterClient  // or a Cluster's
 	home    *lane
 	shards  sync.Map // a Cluster primary's address → *lane
 
-	ctx   context.Context
-	stop  context.CancelFunc
-	mu    sync.Mutex // orders new workers before Close
-	work  sync.WaitGroup
-	down  atomic.Int32 // lanes whose breaker is open
-	quiet atomic.Int64 // Unix time until which refusals are not logged
+	ctx  context.Context
+	stop context.CancelFunc
+	mu   sync.Mutex // orders new workers before Close
+	work sync.WaitGroup
+	down atomic.Int32 // lanes whose breaker is open
 
 	problems problems
 	listener
@@ -59,32 +58,28 @@ type Link struct {
 
 // New returns a Link on rdb, or an error if that client cannot keep corral's promises.
 func New(rdb redis.UniversalClient, c Config) (*Link, error) {
-	l := &Link{Config: c, ID: rand.Text()[:16], Home: c.Namespace + ":{log}", rdb: rdb}
-	switch client := rdb.(type) {
-	case *redis.Ring:
-		return nil, errors.New("a *redis.Ring moves keys between shards when one fails, so two instances " +
-			"could hold one lock; use a standalone, Sentinel or Cluster client")
-	case *redis.ClusterClient:
-		if o := client.Options(); o.ReadOnly || o.RouteByLatency || o.RouteRandomly {
-			return nil, errors.New("a *redis.ClusterClient with ReadOnly, RouteByLatency or RouteRandomly " +
-				"reads from replicas, which lag behind locks and purges; use a client without them")
-		}
-		l.cluster = client
-	case *redis.Client:
-		if o := client.Options(); o.ClientSideCacheConfig != nil || o.ClientSideCache != nil {
-			return nil, errors.New("a *redis.Client with client-side caching answers from its own memory, " +
-				"which lags behind locks; use a client without it")
-		}
-		// The copy shares the pool and has options of its own. Its timeout frees the
-		// connection of a call that has been abandoned.
-		bounded := client.WithTimeout(max(2*c.Timeout, time.Second))
-		bounded.Options().ContextTimeoutEnabled = true
-		l.rdb, l.single = bounded, bounded
+	inner := unwrap(rdb)
+	if err := vet(inner); err != nil {
+		return nil, err
+	}
+	l := &Link{Config: c, ID: rand.Text()[:16], Home: c.Namespace + ":{log}", rdb: rdb, bulk: rdb}
+	l.single, _ = inner.(*redis.Client)
+	l.cluster, _ = inner.(*redis.ClusterClient)
+	if client, ok := rdb.(*redis.Client); ok {
+		// This timeout frees the connection of a call that has been abandoned.
+		l.rdb, l.bulk = withTimeout(client, max(2*c.Timeout, time.Second)), withTimeout(client, 0)
 	}
 	l.ctx, l.stop = context.WithCancel(context.Background())
 	l.home = &lane{link: l, name: "main"}
-	l.subscribed = make(chan struct{})
+	l.ready = make(chan struct{})
 	return l, nil
+}
+
+// withTimeout returns a client on the same pool whose calls also end at their context's deadline.
+func withTimeout(client *redis.Client, timeout time.Duration) *redis.Client {
+	client = client.WithTimeout(timeout)
+	client.Options().ContextTimeoutEnabled = true
+	return client
 }
 
 // spawn runs f as a worker that Close waits for.
@@ -92,7 +87,7 @@ func (l *Link) spawn(f func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ctx.Err() == nil {
-		l.work.Go(f)
+		l.work.Go(func() { _ = l.Guard(func() error { f(); return nil }) })
 	}
 }
 
@@ -126,61 +121,50 @@ func (l *Link) laneFor(key string) *lane {
 	return shard.(*lane)
 }
 
-// Do runs cmd, which concerns key, within the timeout. After an error cmd may
-// still be in use, and must not be read. redis.Nil is not counted as a failure.
-func (l *Link) Do(ctx context.Context, key string, cmd redis.Cmder) error {
-	err := l.laneFor(key).do(ctx, key, cmd)
-	if failure(err) && !redis.HasErrorPrefix(err, "NOSCRIPT") {
-		l.failed(err)
-	}
+// Do runs commands that concern key, in one round trip and within the timeout.
+// It returns the first one's error, or a failure of any. After a failure they
+// may still be in use, and must not be read. redis.Nil is not a failure.
+func (l *Link) Do(ctx context.Context, key string, cmds ...redis.Cmder) error {
+	err := l.laneFor(key).do(ctx, key, cmds...)
+	l.noteError(err)
 	return err
 }
 
-// Eval runs a Lua script, and sends its source if Redis does not know its hash.
-func (l *Link) Eval(ctx context.Context, script Script, keys []string, args ...any) (*redis.Cmd, error) {
-	cmd := evalCommand("evalsha", script.Hash, keys, args)
-	err := l.Do(ctx, keys[0], cmd)
-	if err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
-		cmd = evalCommand("eval", script.Source, keys, args)
-		err = l.Do(ctx, keys[0], cmd)
-	}
-	return cmd, err
-}
-
-// Script is Lua source and its SHA-1.
-type Script struct{ Source, Hash string }
-
-// NewScript hashes source.
-func NewScript(source string) Script { return Script{source, redis.NewScript(source).Hash()} }
-
-func evalCommand(name, script string, keys []string, args []any) *redis.Cmd {
-	all := append(make([]any, 0, 3+len(keys)+len(args)), name, script, len(keys))
-	for _, key := range keys {
-		all = append(all, key)
-	}
-	return redis.NewCmd(context.Background(), append(all, args...)...)
-}
-
-func (l *Link) failed(err error) {
-	if errors.Is(err, ErrUnavailable) || errors.Is(err, context.Canceled) {
+// noteError tells the user of a call that has failed.
+func (l *Link) noteError(err error) {
+	if !failure(err) || errors.Is(err, ErrUnavailable) || errors.Is(err, context.Canceled) || UnknownScript(err) {
 		return
 	}
-	l.OnError(err)
-	// A wrong type is only a foreign value, and is replaced.
-	if !refused(err) || redis.HasErrorPrefix(err, "WRONGTYPE") {
-		return
-	}
-	now, until := time.Now(), l.quiet.Load()
-	if now.Unix() >= until && l.quiet.CompareAndSwap(until, now.Add(complaintInterval).Unix()) {
-		l.Logger.Warn("corral: Redis refuses commands; serving without it", "error", err)
+	_ = l.Guard(func() error { l.OnError(err); return nil })
+	if refused(err) {
+		l.reportRefusal(err)
 	}
 }
 
-// failure reports whether err is more than a missing key.
-func failure(err error) bool { return err != nil && !errors.Is(err, redis.Nil) }
+// failure reports whether err is more than a missing key or a foreign value, which is replaced.
+func failure(err error) bool { return err != nil && !errors.Is(err, redis.Nil) && !WrongType(err) }
+
+// WrongType reports whether err says that a key holds a value of another type.
+func WrongType(err error) bool { return err != nil && redis.HasErrorPrefix(err, "WRONGTYPE") }
+
+// Forbidden reports whether err says that the server lacks a command, or the user the right to it.
+func Forbidden(err error) bool {
+	return refused(err) && (redis.HasErrorPrefix(err, "NOPERM") || redis.HasErrorPrefix(err, "unknown command") ||
+		redis.HasErrorPrefix(err, "unsupported command"))
+}
 
 // refused reports whether err is a reply, so that the server is alive.
 func refused(err error) bool {
 	_, isReply := errors.AsType[redis.Error](err)
 	return isReply
+}
+
+// sleep reports whether ctx lasted for d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }

@@ -13,19 +13,19 @@ import (
 const (
 	// silence is how long a subscription may be quiet before it is pinged, and
 	// then before it is given up. go-redis's own check only writes.
-	silence           = time.Second
-	resubscribeDelay  = 100 * time.Millisecond
-	subscribeChannels = 2
+	silence             = time.Second
+	resubscribeDelay    = 100 * time.Millisecond
+	maxResubscribeDelay = 3 * time.Second
+	subscribeChannels   = 2
 )
 
 // Topic is a message's first byte, and says who handles the rest.
 type Topic byte
 
 type listener struct {
-	handlers   map[Topic]func(message string)
-	onGap      []func()
-	subscribed chan struct{}
-	attempted  sync.Once
+	handlers map[Topic]func(message string)
+	onGap    []func()
+	ready    chan struct{}
 }
 
 // Handle sends a topic's messages to f, which must not block. Call it before Listen.
@@ -51,29 +51,33 @@ func (l *Link) Everyone() string { return l.Home + ":all" }
 // Channel returns the channel that one instance hears.
 func (l *Link) Channel(instance string) string { return l.Home + ":to:" + instance }
 
-// Tell sends a message to one instance, if that can be done without waiting.
-func (l *Link) Tell(instance string, topic Topic, message string) {
-	l.home.post(redis.NewIntCmd(l.ctx, "publish", l.Channel(instance), string(topic)+message))
+// Tell sends a message on a channel, if that can be done without waiting.
+func (l *Link) Tell(channel string, topic Topic, message string) {
+	cmd := redis.NewIntCmd(l.ctx, "publish", channel, string(topic)+message)
+	cmd.SetFirstKeyPos(1) // where PUBLISH is sharded, only the channel's own shard takes it
+	l.home.post(cmd)
 }
 
-// Subscribed is closed once the first attempt to subscribe has ended, well or not.
-func (l *Link) Subscribed() <-chan struct{} { return l.subscribed }
+// Ready is closed once the first attempts to connect and to subscribe have ended, well or not.
+func (l *Link) Ready() <-chan struct{} { return l.ready }
 
-// Listen keeps a subscription until Close or until stop is called. Once that has
-// returned, a working Redis no longer counts this instance among the receivers.
+// Listen connects, and keeps a subscription until Close or until stop is called.
+// Once that has returned, a working Redis no longer counts this instance among the receivers.
 func (l *Link) Listen() (stop func()) {
 	ctx, cancel := context.WithCancel(l.ctx)
-	ended := make(chan struct{})
+	tried, ended := make(chan struct{}), make(chan struct{})
 	l.spawn(func() {
 		defer close(ended)
-		for ctx.Err() == nil {
-			if err := l.receive(ctx); refused(err) {
-				l.OnError(err)
-				l.Report("subscribe", "Redis refuses SUBSCRIBE ("+err.Error()+"), so waiters and purges are slow; "+
-					"grant +subscribe and the channels &"+l.Namespace+":*, or connect without a proxy")
-			}
-			l.attempted.Do(func() { close(l.subscribed) })
-			l.awaitServer(ctx)
+		onTried := sync.OnceFunc(func() { close(tried) })
+		defer onTried()
+		l.listen(ctx, onTried)
+	})
+	l.spawn(func() {
+		defer close(l.ready)
+		l.connect(l.Home)
+		select {
+		case <-tried:
+		case <-l.ctx.Done():
 		}
 	})
 	return func() {
@@ -86,22 +90,29 @@ func (l *Link) Listen() (stop func()) {
 	}
 }
 
-// awaitServer pauses until it is worth subscribing again, or ctx ends.
-func (l *Link) awaitServer(ctx context.Context) {
-	for accepts := false; !accepts; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(resubscribeDelay):
+// listen subscribes again and again, and ever more slowly if a working server will not have it.
+func (l *Link) listen(ctx context.Context, onTried func()) {
+	for delay := resubscribeDelay; ctx.Err() == nil; {
+		var stood bool
+		err := l.Guard(func() error { return l.receive(ctx, func() { stood = true; onTried() }) })
+		if stood || !l.Healthy() {
+			delay = resubscribeDelay
+		} else {
+			delay = min(2*delay, maxResubscribeDelay)
 		}
-		bounded, cancel := context.WithTimeout(ctx, max(silence, l.Timeout))
-		accepts = l.accepts(bounded)
-		cancel()
+		// Some proxies hang up where Redis would refuse.
+		if Forbidden(err) || delay == maxResubscribeDelay && l.home.works() {
+			l.ReportChannels("SUBSCRIBE")
+		}
+		onTried()
+		for sleep(ctx, delay) && !l.accepts(ctx) {
+			delay = resubscribeDelay
+		}
 	}
 }
 
 // receive handles the messages of one connection, until it fails.
-func (l *Link) receive(ctx context.Context) error {
+func (l *Link) receive(ctx context.Context, onSubscribed func()) error {
 	subscription := l.rdb.Subscribe(ctx)
 	open, closeIt := context.WithCancel(l.ctx)
 	defer closeIt()
@@ -127,24 +138,19 @@ func (l *Link) receive(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if m, ok := received.(*redis.Subscription); ok && m.Count == 0 {
-			return nil
-		}
-		l.dispatch(received)
-	}
-}
-
-func (l *Link) dispatch(received any) {
-	switch m := received.(type) {
-	case *redis.Subscription:
-		if m.Count == subscribeChannels {
-			l.Resolve("subscribe")
-			l.attempted.Do(func() { close(l.subscribed) })
-			l.gap()
-		}
-	case *redis.Message:
-		if m.Payload != "" && l.handlers[Topic(m.Payload[0])] != nil {
-			l.handlers[Topic(m.Payload[0])](m.Payload[1:])
+		switch m := received.(type) {
+		case *redis.Subscription:
+			if m.Count == 0 {
+				return nil
+			}
+			if m.Count == subscribeChannels {
+				onSubscribed()
+				l.gap()
+			}
+		case *redis.Message:
+			if m.Payload != "" && l.handlers[Topic(m.Payload[0])] != nil {
+				l.handlers[Topic(m.Payload[0])](m.Payload[1:])
+			}
 		}
 	}
 }

@@ -49,6 +49,9 @@ type load struct {
 	cmds    []redis.Cmder
 }
 
+// awaited reports whether any caller still waits.
+func (l *load) awaited() bool { return l.batches[len(l.batches)-1].bounded.Err() == nil }
+
 // answer wakes the callers who still wait, and empties the load.
 func (l *load) answer() {
 	for _, b := range l.batches {
@@ -75,22 +78,22 @@ type queue struct {
 
 func newQueue() *queue { return &queue{ready: make(chan struct{}, 1)} }
 
-// add returns the batch that cmd has joined, or nil if the queue is full.
-func (q *queue) add(bounded context.Context, cmd redis.Cmder) *batch {
+// add returns the batch that cmds have joined, or nil if the queue is full.
+func (q *queue) add(bounded context.Context, cmds ...redis.Cmder) *batch {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.cmds) == maxQueue {
+	if len(q.cmds) >= maxQueue {
 		return nil
 	}
-	if n := len(q.batches); n == 0 || q.batches[n-1].bounded != bounded || q.batches[n-1].size == maxBatch {
+	if n := len(q.batches); n == 0 || q.batches[n-1].bounded != bounded || q.batches[n-1].size+len(cmds) > maxBatch {
 		b := &batch{bounded: bounded, done: make(chan struct{})}
 		b.claim = context.AfterFunc(bounded, func() { close(b.done) })
 		q.batches = append(q.batches, b)
 		q.wake()
 	}
 	last := q.batches[len(q.batches)-1]
-	q.cmds = append(q.cmds, cmd)
-	last.size++
+	q.cmds = append(q.cmds, cmds...)
+	last.size += len(cmds)
 	return last
 }
 

@@ -4,9 +4,9 @@
 --
 -- ARGV, after open.lua's: the rest of the record, the number of subjects in it,
 -- and the number of subjects that the log remembers.
-seq = seq + tonumber(ARGV[7])
-local record = epoch .. ' ' .. text(seq) .. ' ' .. text(now) .. ' ' .. ARGV[6]
-local oldest = text(math.max(0, seq - tonumber(ARGV[8]) + 1))
+seq = seq + tonumber(ARGV[8])
+local record = epoch .. ' ' .. text(seq) .. ' ' .. text(now) .. ' ' .. ARGV[7]
+local oldest = text(math.max(0, seq - tonumber(ARGV[9]) + 1))
 
 -- The number moves first: a record that then fails leaves a gap, which voids.
 redis.call('HSET', state, 'seq', text(seq))
@@ -16,9 +16,9 @@ if type(redis.pcall('XADD', records, 'MINID', oldest, text(seq) .. '-0', 'r', re
 end
 redis.call('PEXPIRE', records, lifetime)
 
-local receivers = redis.call('PUBLISH', everyone, 'p' .. record)
-local reply = { record, text(receivers), text(now - born), lost and '1' or '0' }
+local receivers = announce('p' .. record)
+local result = reply(record, text(receivers), text(now - born), lost and '1' or '0')
 for _, field in ipairs(members()) do
-  reply[#reply + 1] = field
+  result[#result + 1] = field
 end
-return reply
+return result

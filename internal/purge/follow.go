@@ -2,18 +2,15 @@ package purge
 
 import (
 	"context"
-	"strconv"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/corral/corral/internal/clock"
 )
 
 const (
-	retryDelay   = 100 * time.Millisecond
-	tidyInterval = time.Minute
-	pageSize     = 2000
+	retryDelay    = 100 * time.Millisecond
+	readBackDelay = 10 * time.Millisecond
+	tidyInterval  = time.Minute
 )
 
 // Follow makes this instance a member, whose confirmation purges wait for. A
@@ -39,90 +36,92 @@ func (l *Log) nudge() {
 func (l *Log) run(ctx context.Context) {
 	timer := time.NewTimer(clock.Never)
 	defer timer.Stop()
-	tidied := clock.LongAgo
 	// A purge announced before the subscription stands would be confirmed late.
 	select {
-	case <-l.link.Subscribed():
+	case <-l.link.Ready():
 	case <-time.After(l.link.Timeout / 2):
 	case <-ctx.Done():
 	}
-	for {
+	interval := min(l.offlineTTL/3, time.Second)
+	for retry := retryDelay; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-l.nudges:
 		case <-timer.C:
 		}
-		// The backlog goes first, or this instance would trust entries that it has purged.
-		err := l.deliverBacklog(ctx)
-		if l.following.Load() {
-			now := l.clock.Now()
-			tidy := now >= tidied+tidyInterval
-			if err == nil {
-				err = l.beat(ctx, tidy)
+		following := l.following.Load()
+		err := l.link.Guard(func() error {
+			// The backlog goes first, or this instance would trust entries that it has purged.
+			if err := l.deliverBacklog(ctx); err != nil || !following {
+				return err
 			}
-			if tidy {
-				tidied = now
-			}
+			return l.beat(ctx)
+		})
+		if following {
 			l.endRound(err != nil)
 		}
-		delay := min(l.offlineTTL/3, time.Second)
-		if err != nil {
-			delay = min(delay, retryDelay)
+		switch {
+		case err != nil:
+			timer.Reset(min(retry, interval))
+			retry = min(2*retry, interval)
+		case l.readingBack:
+			timer.Reset(readBackDelay)
+		default:
+			timer.Reset(interval)
+			retry = retryDelay
 		}
-		timer.Reset(delay)
 	}
 }
 
 // beat renews the membership, reads any records that were not heard, and only
 // then extends the trust, which thus ends before the membership does.
-func (l *Log) beat(ctx context.Context, tidy bool) error {
+func (l *Log) beat(ctx context.Context) error {
 	sent := l.clock.Now()
+	tidy := sent >= l.tidied+tidyInterval || l.publishRefused.Load()
 	// Not cancelled at Close, lest it renew the membership after leave.lua.
-	reply, err := l.eval(context.WithoutCancel(ctx), heartbeatScript, l.link.ID, l.offlineTTL.Microseconds(), tidy)
+	o, err := l.eval(context.WithoutCancel(ctx), heartbeatScript, l.link.ID, l.offlineTTL.Microseconds(), ranField(heartbeatScript), tidy)
 	if err != nil {
 		return err
 	}
-	numbers, ok := parseNumbers(reply)
-	if !ok || len(numbers) != 3 {
+	numbers, ok := parseNumbers(o.rest)
+	if !ok || len(numbers) != 2 {
 		return errReply
 	}
-	epoch, head := numbers[0], numbers[1]
-	l.clock.Align(microseconds(numbers[2]), sent, l.clock.Now())
-	if epoch != l.Stamp().Epoch {
-		l.trustedUntil.Store(0)
+	if tidy {
+		l.tidied = sent
 	}
-	l.skipTo(epoch, head-min(head, l.size), l.Contact())
-	if err := l.catchUp(ctx, epoch, head); err != nil {
+	l.clock.Align(microseconds(numbers[1]), sent, l.clock.Now())
+	l.enter(o, numbers[0])
+	if err := l.catchUp(ctx, o.epoch, numbers[0]); err != nil {
 		return err
+	}
+	if l.readingBack {
+		// Requests wait for the first heartbeat, so it reads only what it has time for.
+		l.readingBack = l.readBack(ctx, sent+min(l.link.Timeout/2, l.offlineTTL/4))
 	}
 	l.contact.Store(int64(sent))
 	l.trustedUntil.Store(int64(sent + l.offlineTTL))
 	return nil
 }
 
-// catchUp applies the records up to head. Those that are gone void what they might have named.
-func (l *Log) catchUp(ctx context.Context, epoch, head uint64) error {
-	for from := l.Stamp().Seq; from < head; from = l.Stamp().Seq {
-		cmd := redis.NewXMessageSliceCmd(ctx, "xrange", l.keys[1], strconv.FormatUint(from+1, 10), "+", "count", pageSize)
-		var page []redis.XMessage
-		if err := l.link.Do(ctx, l.keys[1], cmd); err == nil {
-			page = cmd.Val()
-		} else if !redis.HasErrorPrefix(err, "WRONGTYPE") {
-			return err
+// enter moves the index to the place from which it is to read up to head.
+func (l *Log) enter(o opened, head uint64) {
+	from := head - min(head, l.size)
+	switch l.Stamp().Epoch {
+	case 0: // the older records can wait
+		l.readingBack = true
+		l.skipTo(o.epoch, max(from, head-min(head, pageSize)), 0)
+	case o.epoch:
+		if l.skipTo(o.epoch, from, l.Contact()) {
+			l.logLoss(missingRecords)
 		}
-		for _, message := range page {
-			text, _ := message.Values["r"].(string)
-			if r, ok := parseRecord(text); ok && r.epoch == epoch {
-				l.skipTo(epoch, r.follows(), l.Contact())
-				l.take(r)
-			}
-		}
-		if l.Stamp().Seq == from {
-			l.skipTo(epoch, head, l.Contact())
-		}
+	default:
+		l.trustedUntil.Store(0)
+		l.logLoss(o.cause)
+		l.readingBack = false
+		l.skipTo(o.epoch, from, l.Contact())
 	}
-	return nil
 }
 
 // hear handles the announcement of a purge.
@@ -152,7 +151,7 @@ func (l *Log) take(r record) bool {
 	if r.origin == l.link.ID {
 		l.pending.confirm(r.ticket, l.link.ID)
 	} else {
-		l.link.Tell(r.origin, confirmTopic, r.ticket+" "+l.link.ID)
+		l.link.Tell(l.link.Channel(r.origin), confirmTopic, r.ticket+" "+l.link.ID)
 	}
 	return true
 }

@@ -1,6 +1,7 @@
 package purge
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -180,11 +181,55 @@ func (x *Index) apply(r record, at clock.Instant) (applied, gap bool) {
 				x.put(s, 2*r.seq, at)
 			}
 		}
+		x.lowerFloor(r) // an instance may join in the middle of a record
 		if gap = r.follows() > x.head; !gap {
 			x.head = r.seq
 		}
 	})
 	return applied, gap
+}
+
+// unread returns the place before which records would let the index vouch for more, or 0.
+func (x *Index) unread() (epoch, floor uint64) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	if x.floor.Seq+x.size <= x.head {
+		return x.epoch, 0
+	}
+	return x.epoch, x.floor.Seq
+}
+
+// applyOld takes the record just beneath the floor. All that has been admitted
+// or run since joining came after it, so its marks have the first generation.
+func (x *Index) applyOld(r record, at clock.Instant) {
+	x.update(func() {
+		if r.epoch != x.epoch || !x.lowerFloor(r) {
+			return
+		}
+		if x.older.marks == nil {
+			x.older.marks = map[Subject]mark{}
+		}
+		x.older.last.Seq = max(x.older.last.Seq, r.seq)
+		for _, s := range r.subjects {
+			marks := x.older.marks
+			if _, ok := x.recent.marks[s]; ok {
+				marks = x.recent.marks
+			}
+			m := cmp.Or(marks[s], mark{generation: 1, at: at})
+			m.place = max(m.place, 2*r.seq)
+			marks[s] = m
+			x.bucket(s).CompareAndSwap(0, 1)
+		}
+	})
+}
+
+// lowerFloor puts the floor before a record that reaches up to it, and reports whether it does.
+func (x *Index) lowerFloor(r record) bool {
+	reaches := r.follows() < x.floor.Seq && x.floor.Seq <= r.seq
+	if reaches {
+		x.floor.Seq = r.follows()
+	}
+	return reaches
 }
 
 // applyLocal purges on this instance alone.
@@ -197,8 +242,8 @@ func (x *Index) applyLocal(subjects []Subject, at clock.Instant) {
 }
 
 // skipTo moves to a place in the log without the records before it. That is a
-// loss, and contact is when the log was last known whole.
-func (x *Index) skipTo(epoch, seq uint64, contact clock.Instant) {
+// loss, and contact is when the log was last known whole. It reports whether it moved.
+func (x *Index) skipTo(epoch, seq uint64, contact clock.Instant) (moved bool) {
 	x.update(func() {
 		if epoch != x.epoch {
 			x.epoch, x.floor.Seq = epoch, 0
@@ -213,7 +258,9 @@ func (x *Index) skipTo(epoch, seq uint64, contact clock.Instant) {
 		x.recent.count++
 		x.recent.last.Generation = generation
 		x.lost.Store(generation)
+		moved = true
 	})
+	return moved
 }
 
 // forgetPlaces keeps the marks of an epoch that has ended for entries in memory only.

@@ -115,3 +115,24 @@ func TestALossIsToldApartFromPurges(t *testing.T) {
 		t.Errorf("last purges at %d, %d and %d", a, b, c)
 	}
 }
+
+func TestOldRecordsCountAgainstRedisEntriesOnly(t *testing.T) {
+	x, a, b := &Index{size: 100}, []Subject{Tag("a")}, []Subject{Tag("b")}
+	x.skipTo(1, 4, 0)
+	x.apply(record{epoch: 1, seq: 5, subjects: []Subject{Tag("x"), Tag("y")}}, 0)
+	inMemory := x.Generation()
+	if x.Admit(1, 3, a).Void() || !x.Admit(1, 2, b).Unvouched {
+		t.Error("the index must vouch from the start of the first record that it has")
+	}
+	if x.applyOld(record{epoch: 1, seq: 1, subjects: b}, 0); !x.Admit(1, 1, b).Unvouched {
+		t.Error("a record beyond a gap was taken")
+	}
+	x.applyOld(record{epoch: 1, seq: 3, subjects: a}, 7)
+	x.applyOld(record{epoch: 1, seq: 2, subjects: a}, 6)
+	if !x.Admit(1, 2, a).Purged || x.Admit(1, 3, a).Void() || x.Admit(1, 1, b).Void() || x.LastPurge(a) != 7 {
+		t.Error("old records must void the entries that they name, if those are older still")
+	}
+	if x.Since(inMemory, a).Void() {
+		t.Error("an old record voided an entry that was made after it")
+	}
+}

@@ -4,7 +4,6 @@ import (
 	"context"
 	_ "embed"
 	"errors"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -58,15 +57,20 @@ type Log struct {
 	link       *link.Link
 	clock      *clock.Clock
 	offlineTTL time.Duration
-	keys       []string // the state, then the records
+	keys       []string // the state, the records, and one for scratch
 
-	following    atomic.Bool
-	trustedUntil atomic.Int64
-	contact      atomic.Int64
-	round        atomic.Pointer[round]
-	nudges       chan struct{}
-	stop         context.CancelFunc
-	stopped      sync.WaitGroup
+	following      atomic.Bool
+	trustedUntil   atomic.Int64
+	publishRefused atomic.Bool // until a heartbeat finds otherwise
+	contact        atomic.Int64
+	round          atomic.Pointer[round]
+	nudges         chan struct{}
+	stop           context.CancelFunc
+	stopped        sync.WaitGroup
+
+	// Only the goroutine of run touches these.
+	tidied      clock.Instant
+	readingBack bool
 
 	pending pending
 	backlog backlog
@@ -74,14 +78,14 @@ type Log struct {
 
 // New returns a Log. Call it before c.Link.Listen.
 func New(c Config) *Log {
-	l := &Log{link: c.Link, clock: c.Clock, offlineTTL: c.OfflineTTL}
+	l := &Log{link: c.Link, clock: c.Clock, offlineTTL: c.OfflineTTL, tidied: clock.LongAgo}
 	l.round.Store(&round{ended: make(chan struct{})})
 	l.size, l.sweep = uint64(c.Size), c.Sweep
 	if l.link == nil {
 		l.trustedUntil.Store(int64(clock.Never))
 		return l
 	}
-	l.keys = []string{l.link.Home, l.link.Home + ":records"}
+	l.keys = []string{l.link.Home, l.link.Home + ":records", l.link.Home + ":clock"}
 	l.nudges = make(chan struct{}, 1)
 	l.link.Handle(purgeTopic, l.hear)
 	l.link.Handle(epochTopic, func(string) { l.nudge() })
@@ -111,16 +115,4 @@ func (l *Log) Close() error {
 		_, _ = l.link.Eval(ctx, leaveScript, l.keys[:1], l.link.Everyone(), l.link.ID)
 	}
 	return err
-}
-
-// eval runs a script that begins with open.lua.
-func (l *Log) eval(ctx context.Context, script link.Script, args ...any) ([]string, error) {
-	known := l.Stamp()
-	newEpoch := 1 + rand.Uint64N(1<<53)
-	reply, err := l.link.Eval(ctx, script, l.keys,
-		append([]any{l.link.Everyone(), newEpoch, known.Epoch, known.Seq, lifetime.Milliseconds()}, args...)...)
-	if err != nil {
-		return nil, err
-	}
-	return reply.StringSlice()
 }

@@ -3,17 +3,14 @@ package purge
 import (
 	"context"
 	"fmt"
-	"maps"
+	"log/slog"
 	"slices"
-	"sync"
 	"time"
+
+	"github.com/corral/corral/internal/link"
 )
 
-const (
-	maxRecord = 1024 // subjects
-	// maxBacklog is how many undelivered subjects are kept. More become one purge of everything.
-	maxBacklog = 10_000
-)
+const maxRecord = 1024 // subjects
 
 // Purge puts subjects in the log, and returns when every live instance has
 // confirmed or can no longer trust its memory. If the log cannot be reached it
@@ -23,9 +20,12 @@ func (l *Log) Purge(ctx context.Context, subjects []Subject) error {
 		l.applyLocal(subjects, l.clock.Now())
 		return nil
 	}
+	if slices.Contains(subjects, Everything) {
+		l.link.Log(slog.LevelInfo, "the cache has been emptied", "cause", "PurgeAll was called")
+	}
 	// Confirmations come by the subscription, which a new process may still lack.
 	select {
-	case <-l.link.Subscribed():
+	case <-l.link.Ready():
 	case <-ctx.Done():
 	case <-time.After(l.link.Timeout):
 	}
@@ -35,7 +35,7 @@ func (l *Log) Purge(ctx context.Context, subjects []Subject) error {
 		t := l.pending.issue()
 		tickets = append(tickets, t)
 		if err := l.append(ctx, t, subjects[from:min(from+maxRecord, len(subjects))]); err != nil {
-			l.backlog.add(subjects[from:])
+			l.postpone(subjects[from:])
 			l.applyLocal(subjects[from:], l.clock.Now())
 			l.nudge()
 			return fmt.Errorf("purged this instance only, and will tell the others when Redis is back: %w", err)
@@ -52,10 +52,11 @@ func (l *Log) Purge(ctx context.Context, subjects []Subject) error {
 // append writes one record, and notes on the ticket whose confirmation it needs.
 func (l *Log) append(ctx context.Context, t *ticket, subjects []Subject) error {
 	called := time.Now()
-	reply, err := l.eval(ctx, appendScript, recordBody(l.link.ID, t.name, subjects), len(subjects), l.size)
+	o, err := l.eval(ctx, appendScript, recordBody(l.link.ID, t.name, subjects), len(subjects), l.size)
 	if err != nil {
 		return err
 	}
+	reply := o.rest
 	if len(reply) < 4 {
 		return errReply
 	}
@@ -79,8 +80,8 @@ func (l *Log) append(ctx context.Context, t *ticket, subjects []Subject) error {
 		}
 		t.members[member[0]] = latest(replied.Add(microseconds(left[0])), called.Add(l.offlineTTL))
 	}
-	// A young epoch may not list everyone yet.
-	t.receivers, t.lost = int(numbers[0]), numbers[2] == 1
+	// A young epoch may not list everyone yet, and without channels nobody is counted.
+	t.receivers, t.lost = int(numbers[0]), numbers[2] == 1 || l.link.Has(link.NoChannels)
 	t.settled = replied.Add(l.offlineTTL - microseconds(numbers[1]))
 	return nil
 }
@@ -90,48 +91,4 @@ func latest(a, b time.Time) time.Time {
 		return a
 	}
 	return b
-}
-
-// backlog holds the purges that have not reached the log.
-type backlog struct {
-	mu       sync.Mutex
-	subjects map[Subject]struct{}
-}
-
-func (b *backlog) add(subjects []Subject) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, s := range subjects {
-		if _, all := b.subjects[Everything]; all {
-			return
-		}
-		if len(b.subjects) == maxBacklog {
-			s = Everything
-		}
-		if b.subjects == nil || s == Everything {
-			b.subjects = map[Subject]struct{}{}
-		}
-		b.subjects[s] = struct{}{}
-	}
-}
-
-// Backlog returns the number of subjects that wait for Redis.
-func (l *Log) Backlog() int {
-	l.backlog.mu.Lock()
-	defer l.backlog.mu.Unlock()
-	return len(l.backlog.subjects)
-}
-
-func (l *Log) deliverBacklog(ctx context.Context) error {
-	l.backlog.mu.Lock()
-	subjects := slices.Collect(maps.Keys(l.backlog.subjects))
-	l.backlog.subjects = nil
-	l.backlog.mu.Unlock()
-	for from := 0; from < len(subjects); from += maxRecord {
-		if err := l.append(ctx, &ticket{name: "-"}, subjects[from:min(from+maxRecord, len(subjects))]); err != nil {
-			l.backlog.add(subjects[from:])
-			return fmt.Errorf("%d purges did not reach Redis: %w", len(subjects)-from, err)
-		}
-	}
-	return nil
 }

@@ -111,7 +111,7 @@ func TestRunFromBeforeAPurgeIsNotSharedAfterAReconnect(t *testing.T) {
 
 func TestBacklogIsBounded(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		fleet := f.Start(t, rig.Config{Pods: 2, Proxied: true, Handler: rig.Tagged(rig.Numbered)})
+		fleet := f.Start(t, rig.Config{Pods: 2, Proxied: true, Options: options{PurgeLogSize: 10_000}, Handler: rig.Tagged(rig.Numbered)})
 		cut := fleet.Pods[0]
 		fleet.Pods[1].Get("/").OK("run 1")
 		cut.Proxy.Set(redistest.Cut)
@@ -191,4 +191,55 @@ func TestExpiryHeardLateSparesTheResponseMadeAfterIt(t *testing.T) {
 		rig.Must(t, rig.Receive(t, "Expire", expired))
 		late.Get("/").OK("run 2")
 	})
+}
+
+func TestBacklogWithinPurgeLogSizeSparesOtherEntries(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		var db database
+		fleet := f.Start(t, rig.Config{Pods: 2, Proxied: true, Handler: db.read})
+		cut, connected := fleet.Pods[0], fleet.Pods[1]
+		connected.Get("/kept")
+		connected.Get("/?tag=7")
+		db.Add(1)
+		cut.Proxy.Set(redistest.Cut)
+		tags := make([]string, 20_000)
+		for i := range tags {
+			tags[i] = fmt.Sprint(i)
+		}
+		rig.Equal(t, "the purge fails", cut.Purge(t.Context(), tags...) != nil, true)
+		cut.Proxy.Set(redistest.Forward)
+		connected.AwaitBody("/?tag=7", "value 1")
+		rig.Until(t, "the backlog is delivered", func() bool { return cut.Stats().PurgeBacklog == 0 })
+		connected.Get("/kept").OK("value 0")
+		fleet.Add().Get("/kept").OK("value 0")
+	})
+}
+
+func TestWhatEmptiesTheCacheIsLoggedWithItsCause(t *testing.T) {
+	for cause, empty := range map[string]func(t *testing.T, fleet *rig.Fleet, log string){
+		"PurgeAll was called": func(t *testing.T, fleet *rig.Fleet, _ string) { rig.Must(t, fleet.Pods[0].PurgeAll(t.Context())) },
+		"log was gone":        func(t *testing.T, fleet *rig.Fleet, log string) { fleet.Pods[0].Client.Del(t.Context(), log) },
+		"gone back": func(t *testing.T, fleet *rig.Fleet, log string) {
+			fleet.Pods[0].Client.HSet(t.Context(), log, "seq", 0)
+		},
+		"records are gone": func(t *testing.T, fleet *rig.Fleet, log string) {
+			fleet.Pods[0].Client.Del(t.Context(), log+":records")
+			fleet.Add()
+		},
+		"more than PurgeLogSize": func(t *testing.T, fleet *rig.Fleet, _ string) {
+			fleet.Pods[0].Proxy.Set(redistest.Cut)
+			rig.Equal(t, "the purge fails", fleet.Pods[0].Purge(t.Context(), "a", "b", "c") != nil, true)
+		},
+	} {
+		t.Run(cause, func(t *testing.T) {
+			rig.Each(t, func(t *testing.T, f rig.Framework) {
+				var log rig.Log
+				fleet := f.Start(t, rig.Config{Proxied: true, Options: options{Logger: log.Logger(), PurgeLogSize: 2}})
+				rig.Must(t, fleet.Pods[0].Purge(t.Context(), "t"))
+				rig.Equal(t, "the log at first", log.String(), "")
+				empty(t, fleet, fleet.Options.Namespace+":{log}")
+				rig.Until(t, "the cause is logged", func() bool { return strings.Contains(log.String(), cause) })
+			})
+		})
+	}
 }

@@ -1,5 +1,6 @@
 -- Ends a run: writes its results, frees its lock and wakes its waiters, but
--- only for the lock's holder. Returns 1, or 0 if the lock has been lost.
+-- only for the lock's holder. Returns 0 if the lock has been lost, and
+-- otherwise the channels of the waiters that it was not allowed to wake.
 --
 -- KEYS: the lock, the waiters, then the keys to write.
 -- ARGV: the token, the wake-up message, then a value and a lifetime in
@@ -9,7 +10,7 @@ if redis.pcall('GET', KEYS[1]) ~= ARGV[1] then
   return 0
 end
 
-local result, unwanted = 1, { KEYS[1], KEYS[2] }
+local refusal, unwanted = nil, { KEYS[1], KEYS[2] }
 for i = 3, #KEYS do
   local value, lifetime = ARGV[2 * i - 3], ARGV[2 * i - 2]
   if value == '' then
@@ -21,14 +22,18 @@ for i = 3, #KEYS do
     -- A refused write, as when Redis is full, must not keep the lock taken.
     local reply = redis.pcall('SET', KEYS[i], value, 'PX', lifetime)
     if type(reply) == 'table' and reply.err then
-      result = reply
+      refusal = reply
     end
   end
 end
 
 local waiters = redis.pcall('SMEMBERS', KEYS[2])
 redis.call('DEL', unpack(unwanted))
+local unwoken = {}
 for _, channel in ipairs(waiters or {}) do
-  redis.call('PUBLISH', channel, ARGV[2])
+  -- Where PUBLISH is sharded, a script may use only the channels of its own slot.
+  if type(redis.pcall('PUBLISH', channel, ARGV[2])) ~= 'number' then
+    unwoken[#unwoken + 1] = channel
+  end
 end
-return result
+return refusal or unwoken

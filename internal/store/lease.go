@@ -3,7 +3,10 @@ package store
 import (
 	"context"
 	_ "embed"
+	"fmt"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/corral/corral/internal/link"
 	"github.com/corral/corral/locks"
@@ -55,22 +58,46 @@ func (s *Store) TryLock(key Key) (*Lease, error) {
 // Commit makes the writes, frees the lock and wakes its waiters, in one step.
 // If the lease has been lost it does nothing, and returns locks.ErrLost.
 func (l *Lease) Commit(writes ...Write) error {
-	l.Abandon()
+	l.forget()
+	defer l.lock.Stop() // a large value may take longer than the lease lasts
 	keys := append(make([]string, 0, 2+len(writes)), l.key.lock(), l.key.waiters())
 	args := append(make([]any, 0, 2+2*len(writes)), l.lock.Token(), string(wakeTopic)+string(l.key))
+	var size int
 	for _, w := range writes {
 		milliseconds := w.Keep.Milliseconds() + 1
 		if w.AtLeast {
 			milliseconds = -milliseconds
 		}
-		keys, args = append(keys, string(w.Key)), append(args, w.Value, milliseconds)
+		keys, args, size = append(keys, string(w.Key)), append(args, opaque{w.Value}, milliseconds), size+len(w.Value)
 	}
-	reply, err := l.store.link.Eval(context.Background(), commitScript, keys, args...)
-	if err == nil && reply.Val() == int64(0) {
+	reply, err := l.store.commit(keys, args, size)
+	if err != nil {
+		return err
+	}
+	unwoken, held := reply.Val().([]any)
+	if !held {
 		return locks.ErrLost
 	}
-	return err
+	for _, channel := range unwoken {
+		l.store.link.Tell(fmt.Sprint(channel), wakeTopic, string(l.key))
+	}
+	return nil
 }
+
+func (s *Store) commit(keys []string, args []any, size int) (*redis.Cmd, error) {
+	if size < link.Large {
+		return s.link.Eval(context.Background(), commitScript, keys, args...)
+	}
+	cmd := commitScript.BySource(keys, args...) // an unknown hash would have the value sent twice
+	return cmd, s.link.Transfer(keys[0], size, cmd)
+}
+
+// opaque is an argument that the client's hooks print as its size, so that no body reaches a trace.
+type opaque struct{ value []byte }
+
+func (o opaque) MarshalBinary() ([]byte, error) { return o.value, nil }
+
+func (o opaque) String() string { return fmt.Sprintf("(%d bytes)", len(o.value)) }
 
 // Release frees the lock and writes nothing. If that fails, the lock lapses.
 func (l *Lease) Release() { _ = l.Commit() }
@@ -78,6 +105,11 @@ func (l *Lease) Release() { _ = l.Commit() }
 // Abandon lets the lock lapse, and costs no call to a Redis that has just failed.
 func (l *Lease) Abandon() {
 	l.lock.Stop()
+	l.forget()
+}
+
+// forget keeps Close from releasing the lease.
+func (l *Lease) forget() {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
 	delete(l.store.leases, l)

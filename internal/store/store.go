@@ -2,15 +2,11 @@
 package store
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/base64"
-	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
-	"unsafe"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/corral/corral/internal/link"
 	"github.com/corral/corral/locks"
@@ -52,6 +48,8 @@ func (k Key) waiters() string { return string(k) + ":waiters" }
 type Store struct {
 	link   *link.Link
 	locker *locks.Locker
+	// rangesRefused is when Redis last refused to give a part of a value, or its size.
+	rangesRefused atomic.Pointer[time.Time]
 
 	mu      sync.Mutex
 	leases  map[*Lease]struct{} // nil after Close
@@ -70,36 +68,6 @@ func New(l *link.Link, lockTTL time.Duration) (*Store, error) {
 	l.OnGap(s.wakeAll)
 	return s, nil
 }
-
-// foreign stands for a value of another type. It is unreadable as an entry.
-var foreign = []byte("?")
-
-// Get returns the value under key, or nil if there is none.
-func (s *Store) Get(key Key) ([]byte, error) {
-	cmd := redis.NewStringCmd(context.Background(), "get", string(key))
-	switch err := s.link.Do(context.Background(), string(key), cmd); {
-	case err == nil:
-		return cmd.Bytes()
-	case errors.Is(err, redis.Nil):
-		return nil, nil
-	case redis.HasErrorPrefix(err, "WRONGTYPE"):
-		return foreign, nil
-	default:
-		return nil, err
-	}
-}
-
-// GetWithNote returns the value under key and the note beside it. Either may be empty.
-func (s *Store) GetWithNote(key Key) (value, note []byte, err error) {
-	cmd := redis.NewStringSliceCmd(context.Background(), "mget", string(key), string(key.Note()))
-	if err := s.link.Do(context.Background(), string(key), cmd); err != nil {
-		return nil, nil, err
-	}
-	return view(cmd.Val()[0]), view(cmd.Val()[1]), nil
-}
-
-// view returns a reply's bytes without a copy, as go-redis does for GET. Nothing writes to them.
-func view(reply string) []byte { return unsafe.Slice(unsafe.StringData(reply), len(reply)) }
 
 // Close frees every lock that this instance holds, so that others take over at once.
 func (s *Store) Close() {

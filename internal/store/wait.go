@@ -13,6 +13,8 @@ const (
 	wakeTopic link.Topic = 'w'
 	// maxSleep bounds what a lost notification costs under a long LockTTL.
 	maxSleep = 2 * time.Second
+	// pollInterval stands in for notifications on a Redis that has none.
+	pollInterval = 50 * time.Millisecond
 )
 
 var (
@@ -36,6 +38,10 @@ func (s *Store) Wait(ctx context.Context, key Key) error {
 		if left == 0 {
 			return err
 		}
+		sleep := min(time.Duration(left)*time.Millisecond, maxSleep)
+		if s.link.Has(link.NoChannels) {
+			sleep = min(sleep, pollInterval)
+		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -43,7 +49,7 @@ func (s *Store) Wait(ctx context.Context, key Key) error {
 			if !afterGap {
 				return nil
 			}
-		case <-time.After(min(time.Duration(left)*time.Millisecond, maxSleep)):
+		case <-time.After(sleep):
 		}
 	}
 }

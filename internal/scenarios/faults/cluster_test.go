@@ -31,12 +31,13 @@ type cluster struct {
 	logSlot       int64
 }
 
-func startCluster(t *testing.T) *cluster {
+// startCluster adds config to the line that gives corral's user its rights.
+func startCluster(t *testing.T, config string) *cluster {
 	var nodes [4]node
 	user := strings.ReplaceAll(fromManual(t, "ACL SETUSER"), "corral:", "") + " " + fromManual(t, "A Cluster client also needs `") // for any namespace
 	for i := range nodes {
 		server := rig.OwnRedis(t, quickSync+"cluster-enabled yes\ncluster-port FREE_PORT\ncluster-node-timeout 3000\n"+
-			"cluster-require-full-coverage no\ncluster-replica-validity-factor 0\ncluster-allow-replica-migration no\nuser "+user)
+			"cluster-require-full-coverage no\ncluster-replica-validity-factor 0\ncluster-allow-replica-migration no\nuser "+user+config)
 		client := admin(t, server)
 		nodes[i] = node{server, client, client.ClusterMyID(t.Context()).Val()}
 		do(t, client, "cluster", "set-config-epoch", i+1)
@@ -72,7 +73,7 @@ func (c *cluster) connect() redis.UniversalClient {
 func TestClusterFillsPurgesAndConfinesASickShard(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		const keys = 60
-		c, gate := startCluster(t), rig.NewGate(t)
+		c, gate := startCluster(t, ""), rig.NewGate(t)
 		fleet := f.Start(t, rig.Config{Pods: 2, Connect: c.connect, Options: middleware.Options{MemoryBytes: -1, RedisTimeout: time.Second},
 			Handler: func(w http.ResponseWriter, r *http.Request, _ int) {
 				gate.Pass()
@@ -106,6 +107,7 @@ func TestClusterFillsPurgesAndConfinesASickShard(t *testing.T) {
 		rig.Equal(t, "every shard has entries", itsOwn > 0 && c.others[1].client.DBSize(t.Context()).Val() > 0, true)
 		sick.Signal(syscall.SIGSTOP)
 		rig.Equal(t, "hits with one shard frozen", readAll(), keys-itsOwn)
+		costs(t, "one shard frozen", fleet.Runs()-2*keys, itsOwn)
 		rig.Must(t, fleet.Pods[0].Purge(t.Context(), "t"))
 		sick.Signal(syscall.SIGCONT)
 		fleet.Pods[0].AwaitOnline()
@@ -131,13 +133,13 @@ func migrate(t *testing.T, d *drill, slot int64, from, to node) {
 
 func TestClusterFailoverAndSlotMigration(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t)
+	c := startCluster(t, "")
 	d := startDrill(t, mixed(), rig.Config{Connect: c.connect})
 	c.home.Kill()
 	rig.Until(t, "the replica has been promoted", func() bool {
 		return strings.Contains(c.replica.client.Info(t.Context(), "replication").Val(), "role:master")
 	})
-	d.recovers("Cluster failover")
+	d.recovers("Cluster failover", emptied)
 
 	rig.Until(t, "all know the new primary", func() bool {
 		return c.others[0].client.Do(t.Context(), "cluster", "replicas", c.replica.id).Err() == nil
@@ -145,6 +147,37 @@ func TestClusterFailoverAndSlotMigration(t *testing.T) {
 	entrySlot := c.others[0].client.ClusterKeySlot(t.Context(), c.others[0].client.RandomKey(t.Context()).Val()).Val()
 	migrate(t, d, entrySlot, c.others[0], c.others[1])
 	migrate(t, d, c.logSlot, c.replica, c.others[0])
-	d.recovers("slot migration")
+	d.recovers("slot migration", emptied)
 	d.converges()
+}
+
+func TestWaitersAreWokenWherePublishIsSharded(t *testing.T) {
+	t.Parallel()
+	const keys = 12
+	c := startCluster(t, ` +spublish +ssubscribe +sunsubscribe
+rename-command publish ""
+rename-command spublish publish
+rename-command subscribe ""
+rename-command ssubscribe subscribe
+rename-command unsubscribe ""
+rename-command sunsubscribe unsubscribe
+`)
+	var log rig.Log
+	gate := rig.NewGate(t)
+	fleet := mixed().Start(t, rig.Config{Pods: 2, Connect: c.connect, Handler: rig.Held(gate, 1, echo), Options: middleware.Options{Logger: log.Logger()}})
+	calls := func(command string) int {
+		return rig.CommandCalls(c.home.client, command) + rig.CommandCalls(c.others[0].client, command) + rig.CommandCalls(c.others[1].client, command)
+	}
+	var herds rig.Calls
+	for i := range keys {
+		herds = append(herds, fleet.Herd(2, fmt.Sprint("/items/", i))...)
+	}
+	rig.Until(t, "every waiter has registered", func() bool { return calls("sadd") >= keys })
+	looks := calls("pttl")
+	gate.Open()
+	herds.Wait()
+	rig.Equal(t, "further looks at the locks", calls("pttl"), looks)
+	rig.Must(t, fleet.Pods[0].Purge(within(t), "t"))
+	rig.Equal(t, "the log", log.String(), "")
+	costs(t, "sharded PUBLISH", fleet.Runs()-keys, 0)
 }

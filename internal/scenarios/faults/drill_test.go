@@ -13,33 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
-	"github.com/corral/corral/internal/scenarios/redistest"
 	"github.com/corral/corral/internal/scenarios/rig"
 	"github.com/corral/corral/middleware"
 )
-
-func TestMain(m *testing.M) { rig.Main(m) }
-
-// defaults are corral's own, which the rig would otherwise lengthen.
-var defaults = middleware.Options{RedisTimeout: 250 * time.Millisecond, LockTTL: 2 * time.Second, OfflineTTL: 2 * time.Second}
-
-// mixed puts a fleet's pods on net/http and on gin in turn.
-func mixed() rig.Framework {
-	var pods int
-	return rig.Framework{Mount: func(c *middleware.Cache, p middleware.Policy, h http.Handler) http.Handler {
-		pods++
-		return rig.Frameworks[pods%2].Mount(c, p, h)
-	}}
-}
-
-// patient connects with no timeouts, so that only corral's own can end a call.
-func patient(address string) func() redis.UniversalClient {
-	return func() redis.UniversalClient {
-		return redis.NewClient(&redis.Options{Addr: address, ReadTimeout: -1, WriteTimeout: -1})
-	}
-}
 
 // drill is a fleet under steady reads, writes and purges, with every answer checked.
 type drill struct {
@@ -50,9 +26,22 @@ type drill struct {
 	reads   atomic.Int64
 	slowest atomic.Int64
 	probes  int
+	// steadyRuns counts the runs for keys that nothing purges, which only a fault can cause.
+	steadyRuns atomic.Int64
+	// offline is for how long, in all, pods have been without the purge log.
+	offline atomic.Int64
 }
 
-const drillKeys = 32
+const (
+	drillKeys  = 32
+	steadyKeys = 20
+)
+
+// How often a fault may empty the cache.
+const (
+	intact  = 0
+	emptied = 1
+)
 
 func startDrill(t *testing.T, f rig.Framework, c rig.Config) *drill {
 	d := &drill{t: t, history: rig.NewHistory(drillKeys, defaults.OfflineTTL)}
@@ -60,6 +49,11 @@ func startDrill(t *testing.T, f rig.Framework, c rig.Config) *drill {
 	c.Pods, c.Options, c.Policy = 3, defaults, middleware.Policy{TTL: time.Hour}
 	c.Options.Logger = logger
 	c.Handler = func(w http.ResponseWriter, r *http.Request, _ int) {
+		if r.URL.Path == "/steady" {
+			d.steadyRuns.Add(1)
+			fmt.Fprint(w, r.URL.RawQuery)
+			return
+		}
 		key, _ := strconv.Atoi(r.PathValue("id"))
 		middleware.Tag(w, r.PathValue("id"))
 		fmt.Fprint(w, d.history.Body(key))
@@ -80,13 +74,38 @@ func startDrill(t *testing.T, f rig.Framework, c rig.Config) *drill {
 		every(4*time.Millisecond, uint64(i), func(random *rand.Rand) {
 			d.read(pod, random.IntN(drillKeys), random.IntN(20))
 		})
+		last := time.Now()
+		every(4*time.Millisecond, uint64(20+i), func(random *rand.Rand) {
+			readSteady(pod, random.IntN(steadyKeys))
+			if pod.Stats().Offline {
+				d.offline.Add(int64(time.Since(last)))
+			}
+			last = time.Now()
+		})
 		every(50*time.Millisecond, uint64(10+i), func(random *rand.Rand) {
 			key := random.IntN(drillKeys)
 			d.history.Write(key, func() error { return pod.Purge(t.Context(), strconv.Itoa(key)) })
 		})
 	}
 	d.endure(200)
+	d.settle()
 	return d
+}
+
+func readSteady(pod *rig.Pod, key int) {
+	query := fmt.Sprint("key=", key)
+	pod.Get("/steady?" + query).OK(query)
+}
+
+// settle has every pod hold the steady keys, and returns their runs and the
+// pods' time offline since the last call.
+func (d *drill) settle() (runs int, offline time.Duration) {
+	for _, pod := range d.Pods {
+		for key := range steadyKeys {
+			readSteady(pod, key)
+		}
+	}
+	return int(d.steadyRuns.Swap(0)), time.Duration(d.offline.Swap(0))
 }
 
 func (d *drill) read(pod *rig.Pod, key, page int) {
@@ -117,8 +136,8 @@ func (d *drill) endureOffline() {
 	d.endure(300)
 }
 
-// recovers waits until what each pod stores is a Redis hit on the next, and logs the cost of the fault.
-func (d *drill) recovers(fault string) {
+// recovers waits until what each pod stores is a Redis hit on the next, and checks the cost of the fault.
+func (d *drill) recovers(fault string, losses int) {
 	d.t.Helper()
 	began := time.Now()
 	for i, pod := range d.Pods {
@@ -132,6 +151,15 @@ func (d *drill) recovers(fault string) {
 	d.t.Logf("%s: slowest request %v, Redis in use again after %v",
 		fault, time.Duration(d.slowest.Swap(0)).Round(time.Millisecond), time.Since(began).Round(time.Millisecond))
 	d.endure(200)
+
+	// Without StaleIfOffline, each pod must run each key once for every OfflineTTL that it begins offline.
+	runs, offline := d.settle()
+	least := losses * steadyKeys
+	if offline > 0 {
+		least += steadyKeys * len(d.Pods) * (1 + int(offline/defaults.OfflineTTL)/len(d.Pods))
+	}
+	// Pods go offline, and come back, at different times, so one may begin a period more.
+	costsAtMost(d.t, fault, runs, least, least+min(least, steadyKeys*len(d.Pods)))
 }
 
 // converges ends the traffic, and waits until even the purges that failed have taken effect.
@@ -143,16 +171,4 @@ func (d *drill) converges() {
 			pod.AwaitBody(fmt.Sprint("/items/", key, "?page=0"), d.history.Body(key))
 		}
 	}
-}
-
-// admin returns a client for the test's own commands.
-func admin(t *testing.T, server *redistest.Server) *redis.Client {
-	client := server.Client()
-	t.Cleanup(func() { _ = client.Close() })
-	return client
-}
-
-func do(t *testing.T, client *redis.Client, args ...any) {
-	t.Helper()
-	rig.Must(t, client.Do(t.Context(), args...).Err())
 }

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"fmt"
 	"net/http"
 	"strconv"
 	"syscall"
@@ -34,7 +35,7 @@ func TestKilledOrPausedHolderIsReplacedByExactlyOne(t *testing.T) {
 				began := time.Now()
 				herd.Want(200, "run 2")
 				t.Logf("holder %s: replaced after %v", name, time.Since(began).Round(time.Millisecond))
-				fleet.WantRuns(2)
+				costs(t, "holder "+name, fleet.Runs()-1, 1)
 				if gate.Open(); signal == syscall.SIGSTOP {
 					rig.Must(t, holder.Signal(syscall.SIGCONT))
 					own.Wait().OK("run 1")
@@ -62,9 +63,35 @@ func TestClocksThatDifferByMinutes(t *testing.T) {
 				t.Errorf("the entry is %d s old and fresh for %v (%v)", age, left, err)
 			}
 		}
+		costs(t, "clocks apart", fleet.Runs()-2, 0)
 		rig.Must(t, fleet.Pods[0].PurgeAll(t.Context()))
 		for _, child := range children {
 			rig.Fetch(t, child.URL+"/items/0").OK("run 3")
 		}
+	})
+}
+
+func TestPausedPodWaitsForOneHeartbeatAndRunsNothing(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		const keys = 150
+		fleet := f.Start(t, rig.Config{Handler: echo, Policy: middleware.Policy{TTL: time.Hour},
+			Options: middleware.Options{RedisTimeout: timeout(), OfflineTTL: defaults.OfflineTTL}})
+		readAll(t, keys, fleet.Pods...)
+		paused := fleet.Spawn(0)
+		var calls rig.Calls
+		ask := func() {
+			for i := range keys {
+				path := fmt.Sprint("/items/", i)
+				calls = append(calls, rig.Go(t, func() rig.Reply { return rig.Fetch(t, paused.URL+path).OK(path) }))
+			}
+		}
+		ask()
+		calls[0].Wait() // so the pause catches others in their calls to Redis
+		rig.Must(t, paused.Signal(syscall.SIGSTOP))
+		ask()
+		rig.Must(t, fleet.Pods[0].Purge(within(t), "other")) // returns when the pod's trust has run out
+		rig.Must(t, paused.Signal(syscall.SIGCONT))
+		calls[1:].Wait()
+		costs(t, "pod paused", fleet.Runs()-keys, 0)
 	})
 }

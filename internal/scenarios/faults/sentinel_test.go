@@ -3,9 +3,13 @@
 package faults
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -40,7 +44,7 @@ func TestSentinelFailover(t *testing.T) {
 	rig.Until(t, "Sentinel has promoted the replica", func() bool {
 		return !strings.Contains(watcher.Info(t.Context(), "sentinel").Val(), primary.Addr)
 	})
-	d.recovers("Sentinel failover")
+	d.recovers("Sentinel failover", emptied)
 	d.converges()
 }
 
@@ -57,5 +61,62 @@ func TestPromotedReplicaThatMissedAPurgeServesNothingOld(t *testing.T) {
 		rig.Must(t, fleet.Pods[0].PurgeAll(t.Context()))
 		fleet.Connect = patient(replica.Addr)
 		fleet.Add().Get("/").OK("run 2").Because("older-than-purge-log")
+		costs(t, "failover that lost a purge", fleet.Runs()-1, 1)
+	})
+}
+
+func TestFailoverCostsOneRunForAKey(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		primary := rig.OwnRedis(t, quickSync)
+		replica := rig.OwnRedis(t, "replicaof "+spaced(primary.Addr))
+		promoted := admin(t, replica)
+		awaitSync(t, promoted)
+		var log rig.Log
+		var address atomic.Pointer[string]
+		address.Store(&primary.Addr)
+		fleet := f.Start(t, rig.Config{Pods: 4, Handler: echo, Options: middleware.Options{Logger: log.Logger()},
+			Connect: func() redis.UniversalClient {
+				return redis.NewClient(&redis.Options{Dialer: func(ctx context.Context, network, _ string) (net.Conn, error) {
+					return new(net.Dialer).DialContext(ctx, network, *address.Load())
+				}})
+			}})
+		readAll(t, 20, fleet.Pods...)
+		rig.Until(t, "the entries have been replicated", func() bool { return promoted.DBSize(t.Context()).Val() == 21 })
+		do(t, promoted, "replicaof", "no", "one")
+		address.Store(&replica.Addr)
+		primary.Kill()
+		rig.Until(t, "every pod has logged the cause", func() bool { return strings.Count(log.String(), "failed over") == 4 })
+		for _, pod := range fleet.Pods {
+			pod.AwaitOnline()
+		}
+		readAll(t, 20, fleet.Pods...)
+		costs(t, "quick failover", fleet.Runs()-20, 20)
+	})
+}
+
+func TestBackupAndNewReplicaLoseNothing(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		var log rig.Log
+		server := rig.OwnRedis(t, quickSync+"repl-backlog-ttl 1")
+		client := admin(t, server)
+		fleet := f.Start(t, rig.Config{Pods: 2, Connect: rig.ConnectTo(server), Handler: echo,
+			Options: middleware.Options{Logger: log.Logger(), OfflineTTL: 3 * time.Second}})
+		readAll(t, 20, fleet.Pods...)
+		replicationID := func() string { return client.InfoMap(t.Context(), "replication").Item("Replication", "master_replid") }
+		survives := func(fault, oldID string) {
+			rig.Until(t, "the replication ID has changed", func() bool { return replicationID() != oldID })
+			fleet.Add()
+			readAll(t, 20, fleet.Pods...)
+			costs(t, fault, fleet.Runs()-20, 0)
+		}
+
+		id := replicationID()
+		replica := rig.OwnRedis(t, "replicaof "+spaced(server.Addr)) // redis-cli --rdb poses as one
+		awaitSync(t, admin(t, replica))
+		survives("first replica", id)
+		id = replicationID()
+		replica.Kill()
+		survives("replication backlog freed", id)
+		rig.Equal(t, "the log", log.String(), "")
 	})
 }

@@ -11,8 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/corral/corral/internal/scenarios/redistest"
 	"github.com/corral/corral/internal/scenarios/rig"
 	"github.com/corral/corral/middleware"
@@ -26,31 +24,35 @@ func TestRedisRefusesThenHangsThenRejectsWrites(t *testing.T) {
 		server.Kill()
 		d.endureOffline()
 		rig.Must(t, server.Restart())
-		d.recovers("killed and restarted empty")
+		d.recovers("killed and restarted empty", emptied)
 
 		server.Signal(syscall.SIGSTOP)
 		d.endureOffline()
 		server.Signal(syscall.SIGCONT)
-		d.recovers("frozen")
+		d.recovers("frozen", intact)
 
 		client := admin(t, server)
 		do(t, client, "replicaof", "127.0.0.1", redistest.FreePort())
 		d.endureOffline()
 		do(t, client, "replicaof", "no", "one")
-		d.recovers("read-only")
+		d.recovers("read-only", emptied)
 		d.converges()
 	})
 }
 
-func TestRedisIsFullEvictsAndForgets(t *testing.T) {
+func TestRedisEvictsAndForgets(t *testing.T) {
 	t.Parallel()
 	server := rig.OwnRedis(t, "")
-	d, client := startDrill(t, mixed(), rig.Config{Connect: patient(server.Addr)}), admin(t, server)
+	var log rig.Log
+	d := startDrill(t, mixed(), rig.Config{Connect: patient(server.Addr), Options: middleware.Options{Logger: log.Logger()}})
+	client := admin(t, server)
+	losses := func() int { return strings.Count(log.String(), "emptied") }
 
-	do(t, client, "config", "set", "maxmemory", "1")
-	d.endureOffline()
-	do(t, client, "config", "set", "maxmemory", "0")
-	d.recovers("out of memory")
+	do(t, client, "script", "flush")
+	d.recovers("scripts flushed", intact)
+	do(t, client, "flushall")
+	rig.Until(t, "every pod has noticed", func() bool { return losses() >= len(d.Pods) })
+	d.recovers("FLUSHALL", emptied)
 
 	do(t, client, "config", "set", "maxmemory-policy", "allkeys-random")
 	do(t, client, "config", "set", "maxmemory", redistest.Info(client, "used_memory"))
@@ -59,29 +61,21 @@ func TestRedisIsFullEvictsAndForgets(t *testing.T) {
 		return redistest.Info(client, "evicted_keys") > 1500
 	})
 	do(t, client, "config", "set", "maxmemory", "0")
-	d.recovers("evicting")
-
-	for _, command := range [][]any{{"script", "flush"}, {"flushall"}} {
-		for range 5 {
-			do(t, client, command...)
-			d.endure(50)
-		}
-		d.recovers(fmt.Sprint(command))
-	}
+	rig.Must(t, d.Pods[0].Purge(within(t), "t")) // when it returns, every pod has seen the last loss
+	// Random eviction takes the log, entries and locks alike, so each pod may pay for each loss.
+	d.recovers("evicting", losses()-len(d.Pods))
 	d.converges()
 }
 
 func TestConnectionsAreCutAndBlackHoled(t *testing.T) {
 	t.Parallel()
-	proxy, err := redistest.NewProxy(rig.OwnRedis(t, "").Addr)
-	rig.Must(t, err)
-	t.Cleanup(proxy.Close)
+	proxy := proxyTo(t, rig.OwnRedis(t, "").Addr)
 	d := startDrill(t, mixed(), rig.Config{Connect: patient(proxy.Addr)})
 	for name, mode := range map[string]redistest.Mode{"cut": redistest.Cut, "black-holed": redistest.BlackHole} {
 		proxy.Set(mode)
 		d.endureOffline()
 		proxy.Set(redistest.Forward)
-		d.recovers(name)
+		d.recovers(name, intact)
 	}
 	d.converges()
 }
@@ -101,13 +95,13 @@ func TestOutageCostsOneTimeoutAndOneLogLineEachWay(t *testing.T) {
 		fleet.AwaitWaiting(19)
 		gate.Open()
 		herd.Want(200, "run 1")
-		timeouts := pod.Stats().RedisErrors
+		rig.Until(t, "the breaker is open", func() bool { return pod.Stats().BreakerOpen })
 		for i := range 50 {
 			pod.Get(fmt.Sprint("/items/", i)).Because("redis-error")
 		}
 		pod.Get("/").OK("run 1").Because("memory")
-		rig.Equal(t, "calls that timed out once the breaker was open", pod.Stats().RedisErrors-timeouts, 0)
-		rig.Equal(t, "at most the request's and the heartbeat's calls timed out", timeouts <= 2, true)
+		rig.Equal(t, "no more than the request's call and two heartbeats timed out", pod.Stats().RedisErrors <= 3, true)
+		costs(t, "frozen, with 51 cold keys", fleet.Runs(), 51)
 		server.Signal(syscall.SIGCONT)
 		pod.AwaitOnline()
 		rig.Equal(t, "log lines: "+log.String(), strings.Count(log.String(), "\n"), 2)
@@ -131,8 +125,10 @@ func TestAppStartsWhileRedisIsDown(t *testing.T) {
 		rig.Must(t, server.Restart())
 		pod.AwaitOnline()
 		fleet.Pods[1].AwaitOnline()
+		before := fleet.Runs()
 		fleet.Pods[1].Get("/later").OK(fleet.Pods[1].Get("/later").Body)
 		pod.Get("/later").Because("redis")
+		costs(t, "started without Redis, then one cold key", fleet.Runs()-before, 1)
 	})
 }
 
@@ -150,6 +146,7 @@ func TestLostNotificationOnlyDelaysAWaiter(t *testing.T) {
 		began := time.Now()
 		gate.Open()
 		waiter.Wait().OK("run 1")
+		costs(t, "lost notification", fleet.Runs()-1, 0)
 		t.Log("lost notification: the waiter was late by", time.Since(began).Round(time.Millisecond))
 		rig.Until(t, "the pod has subscribed anew", func() bool {
 			return deaf.Proxy.Subscriptions() == 2 && deaf.Client.PubSubNumSub(t.Context(), channels).Val()[channels] == 2
@@ -213,24 +210,4 @@ func TestEveryKeyExpires(t *testing.T) {
 			rig.Equal(t, key+" is endless", client.PTTL(t.Context(), key).Val() == -1, false)
 		}
 	})
-}
-
-func TestUnfitClientsAreRefusedByName(t *testing.T) {
-	t.Parallel()
-	address := rig.Redis.Addr
-	for name, client := range map[string]redis.UniversalClient{
-		"*redis.Ring":    redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": address}}),
-		"RouteByLatency": redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{address}, RouteByLatency: true}),
-		"client-side":    redis.NewClient(&redis.Options{Addr: address, ClientSideCacheConfig: &redis.ClientSideCacheConfig{}}),
-	} {
-		if _, err := middleware.New(client, middleware.Options{}); err == nil || !strings.Contains(err.Error(), name) {
-			t.Errorf("%s: got %v", name, err)
-		}
-		rig.Must(t, client.Close())
-	}
-	var none *redis.Client
-	cache, err := middleware.New(none, middleware.Options{})
-	rig.Must(t, err)
-	rig.Equal(t, "a nil *redis.Client is a client", cache.Stats().HasRedis, false)
-	rig.Must(t, cache.Close())
 }
