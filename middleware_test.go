@@ -158,7 +158,7 @@ func TestHerdCostsFewRedisCommands(t *testing.T) {
 		herd.Want(200, "run 1")
 		// These are the commands that could grow with the herd. The others depend on the time that it takes.
 		client := fleet.Pods[0].Client
-		if n := rig.CommandCalls(client, "get") + rig.CommandCalls(client, "mget") + rig.CommandCalls(client, "set"); n > 80 {
+		if n := rig.CommandCalls(client, "get") + rig.CommandCalls(client, "getrange") + rig.CommandCalls(client, "set"); n > 80 {
 			t.Errorf("%d reads and writes", n)
 		}
 	})

@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
@@ -21,7 +22,7 @@ func CommandCalls(rdb redis.UniversalClient, command string) (n int) {
 	return n
 }
 
-// ReadCounter counts a client's GETs, alone or in pipelines.
+// ReadCounter counts a client's first looks at an entry, alone or in pipelines.
 type ReadCounter struct {
 	mu sync.Mutex
 	n  int
@@ -45,7 +46,11 @@ func (c *ReadCounter) count(cmds ...redis.Cmder) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, cmd := range cmds {
-		if cmd.Name() == "get" {
+		switch {
+		case cmd.Name() != "getrange":
+		case strings.HasSuffix(fmt.Sprint(cmd.Args()[1]), ":note"):
+			c.n-- // with the read before it, this is a second look
+		default:
 			c.n++
 		}
 	}
