@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -37,7 +38,7 @@ type Write struct {
 
 // TryLock takes the lock on key. The error is locks.ErrHeld if another has it.
 func (s *Store) TryLock(key Key) (*Lease, error) {
-	lock, err := s.locker.TryLock(context.Background(), key.lock())
+	lock, err := s.locker.TryLock(context.WithValue(context.Background(), heldKey{}, new(atomic.Bool)), key.lock())
 	if err != nil {
 		return nil, err
 	}

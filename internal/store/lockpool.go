@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	redsyncredis "github.com/go-redsync/redsync/v4/redis"
@@ -14,6 +15,10 @@ import (
 // lockPool sends redsync's commands through the link, so that they share its
 // pipelines, deadline and breaker.
 type lockPool struct{ link *link.Link }
+
+// heldKey is the context key of an attempt's *atomic.Bool, which says that another has the lock.
+// redsync undoes every failed attempt, and that one has nothing to undo.
+type heldKey struct{}
 
 func (p lockPool) Get(ctx context.Context) (redsyncredis.Conn, error) {
 	return &lockConn{link: p.link, ctx: ctx}, nil
@@ -30,12 +35,18 @@ type lockConn struct {
 func (c *lockConn) SetNX(name, value string, expiry time.Duration) (bool, error) {
 	err := c.link.Do(context.Background(), name, redis.NewStatusCmd(c.ctx, "set", name, value, "nx", "px", expiry.Milliseconds()))
 	if errors.Is(err, redis.Nil) {
+		if held, ok := c.ctx.Value(heldKey{}).(*atomic.Bool); ok {
+			held.Store(true)
+		}
 		return false, nil
 	}
 	return err == nil, err
 }
 
 func (c *lockConn) Eval(script *redsyncredis.Script, keyAndArgs ...any) (any, error) {
+	if held, ok := c.ctx.Value(heldKey{}).(*atomic.Bool); ok && held.Load() {
+		return int64(0), nil
+	}
 	key, _ := keyAndArgs[0].(string)
 	reply, err := c.link.Eval(c.ctx, link.Script{Source: script.Src, Hash: script.Hash}, []string{key}, keyAndArgs[1:]...)
 	if err != nil {
