@@ -28,6 +28,12 @@ func faults(server *redistest.Server) []fault {
 			return func() { p.proxy.Set(redistest.Forward) }
 		}
 	}
+	shape := func(latency time.Duration, bitsPerSecond int64) func(*pod) func() {
+		return func(p *pod) func() {
+			p.proxy.Shape(latency, bitsPerSecond)
+			return func() { p.proxy.Shape(roundTrip, 0) }
+		}
+	}
 	return []fault{
 		{"Redis frozen", commands(func() { server.Signal(syscall.SIGSTOP) }, func() { server.Signal(syscall.SIGCONT) })},
 		{"Redis killed", commands(server.Kill, func() {
@@ -41,6 +47,9 @@ func faults(server *redistest.Server) []fault {
 		{"SCRIPT FLUSH", commands(command("script", "flush"), func() {})},
 		{"a pod cut off", link(redistest.Cut)},
 		{"a pod black-holed", link(redistest.BlackHole)},
+		{"a pod far away", shape(90*time.Millisecond, 0)},
+		{"a pod beyond RedisTimeout", shape(300*time.Millisecond, 0)},
+		{"a pod on a narrow link", shape(roundTrip, 20e6)},
 		{"a pod deaf", func(p *pod) func() { p.proxy.BlackHoleSubscribers(); return func() {} }},
 		{"a pod paused", func(p *pod) func() {
 			_ = p.command.Process.Signal(syscall.SIGSTOP)

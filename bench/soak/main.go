@@ -1,7 +1,7 @@
 //go:build unix
 
-// Soak runs four processes under mixed load, purges and random faults on
-// loopback, and checks every body.
+// Soak runs four processes under mixed load, slow clients, purges and random
+// faults on loopback, and checks every body.
 //
 //	go run ./soak -for 10m
 package main
@@ -38,8 +38,8 @@ type soak struct {
 	pods    []*pod
 	history *rig.History
 
-	reads, hits, purges, refusedPurges, faults, wrong, failed atomic.Int64
-	lastFault                                                 atomic.Pointer[string]
+	reads, slowReads, hits, runs, purges, refusedPurges, faults, wrong, failed atomic.Int64
+	lastFault                                                                  atomic.Pointer[string]
 }
 
 func main() {
@@ -69,6 +69,7 @@ func run(length time.Duration, seed uint64) error {
 	s.lastFault.Store(new("none"))
 	database := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		key, _ := strconv.Atoi(strings.TrimPrefix(r.URL.Path, "/items/"))
+		s.runs.Add(1)
 		body := s.history.Body(key)
 		time.Sleep(2 * time.Millisecond) // lets purges fall inside runs
 		io.WriteString(w, body)
@@ -89,6 +90,9 @@ func run(length time.Duration, seed uint64) error {
 	var all sync.WaitGroup
 	for worker := range uint64(32) {
 		all.Go(func() { s.load(ctx, rand.New(rand.NewPCG(seed, worker))) })
+	}
+	for worker := range uint64(8) {
+		all.Go(func() { s.readSlowly(ctx, rand.New(rand.NewPCG(seed, 50+worker))) })
 	}
 	all.Go(func() { s.breakThings(ctx, server, rand.New(rand.NewPCG(seed, 99))) })
 	samples := s.watch(ctx, length/20)
@@ -140,12 +144,20 @@ func (s *soak) load(until context.Context, random *rand.Rand) {
 		if err == nil {
 			count, err = &s.wrong, s.history.Check(key, began, body)
 		}
-		if s.reads.Add(1); err != nil && count.Add(1) <= 20 {
-			log.Printf("%v (%s; after %s)", err, header.Get("Cache-Status"), *s.lastFault.Load())
+		s.reads.Add(1)
+		if err != nil {
+			s.complain(count, err, header.Get("Cache-Status"))
 		}
 		if strings.Contains(header.Get("Cache-Status"), "; hit") {
 			s.hits.Add(1)
 		}
+	}
+}
+
+// complain counts a bad answer, and logs the first few of its kind.
+func (s *soak) complain(count *atomic.Int64, err error, about string) {
+	if count.Add(1) <= 20 {
+		log.Printf("%v (%s; after %s)", err, about, *s.lastFault.Load())
 	}
 }
 
@@ -163,7 +175,7 @@ func (s *soak) watch(ctx context.Context, step time.Duration) (samples []vitals)
 			if body, _, err := fetch(context.Background(), http.MethodGet, p.url+"/vitals"); err != nil || json.Unmarshal([]byte(body), &v) != nil {
 				s.failed.Add(1)
 			}
-			worst = vitals{max(worst.HeapMiB, v.HeapMiB), max(worst.Goroutines, v.Goroutines)}
+			worst = worst.max(v)
 		}
 		samples = append(samples, worst)
 		fmt.Printf("%6v  %s  heap %.1f MiB  goroutines %d  last fault: %s\n",
@@ -172,8 +184,8 @@ func (s *soak) watch(ctx context.Context, step time.Duration) (samples []vitals)
 }
 
 func (s *soak) String() string {
-	return fmt.Sprintf("reads %d (%d hits)  purges %d (%d refused)  faults %d  wrong %d  failed %d",
-		s.reads.Load(), s.hits.Load(), s.purges.Load(), s.refusedPurges.Load(), s.faults.Load(), s.wrong.Load(), s.failed.Load())
+	return fmt.Sprintf("reads %d (%d hits)  slow reads %d  runs %d  purges %d (%d refused)  faults %d  wrong %d  failed %d",
+		s.reads.Load(), s.hits.Load(), s.slowReads.Load(), s.runs.Load(), s.purges.Load(), s.refusedPurges.Load(), s.faults.Load(), s.wrong.Load(), s.failed.Load())
 }
 
 // judge compares the peaks of the run's two halves.
@@ -181,13 +193,16 @@ func (s *soak) judge(samples []vitals) error {
 	var peaks [2]vitals
 	for i, v := range samples {
 		half := &peaks[2*i/len(samples)]
-		*half = vitals{max(half.HeapMiB, v.HeapMiB), max(half.Goroutines, v.Goroutines)}
+		*half = half.max(v)
 	}
-	fmt.Printf("%s\npeak heap %.1f then %.1f MiB, peak goroutines %d then %d\n", s, peaks[0].HeapMiB, peaks[1].HeapMiB, peaks[0].Goroutines, peaks[1].Goroutines)
+	fmt.Printf("%s\npeak heap %.1f then %.1f MiB, peak goroutines %d then %d, most queries at once %d\n",
+		s, peaks[0].HeapMiB, peaks[1].HeapMiB, peaks[0].Goroutines, peaks[1].Goroutines, peaks[1].Queries)
 	switch {
 	case s.wrong.Load()+s.failed.Load() > 0:
 		return errors.New("some answers were wrong or failed")
-	case peaks[1].HeapMiB > 1.5*peaks[0].HeapMiB || peaks[1].Goroutines > 2*peaks[0].Goroutines:
+	case peaks[1].Queries > maxFills:
+		return errors.New("a pod went past MaxFills")
+	case peaks[1].HeapMiB > 1.5*peaks[0].HeapMiB+slowMiB || peaks[1].Goroutines > 2*peaks[0].Goroutines:
 		return errors.New("the heap or the goroutines grew")
 	}
 	return nil

@@ -13,7 +13,9 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -25,6 +27,8 @@ import (
 
 const (
 	memoryBytes = 4 << 20
+	maxFills    = 4
+	roundTrip   = time.Millisecond
 	offlineTTL  = 2 * time.Second
 )
 
@@ -40,6 +44,26 @@ type pod struct {
 type vitals struct {
 	HeapMiB    float64
 	Goroutines int
+	// Queries is the most that the pod has had at the database at once.
+	Queries int
+}
+
+func (v vitals) max(other vitals) vitals {
+	return vitals{max(v.HeapMiB, other.HeapMiB), max(v.Goroutines, other.Goroutines), max(v.Queries, other.Queries)}
+}
+
+// gauge counts what is under way, and remembers its peak.
+type gauge struct {
+	mu        sync.Mutex
+	now, peak int
+}
+
+func (g *gauge) add(n int) (peak int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.now += n
+	g.peak = max(g.peak, g.now)
+	return g.peak
 }
 
 func startPod(index int, redisAddress, database string) (*pod, error) {
@@ -47,6 +71,7 @@ func startPod(index int, redisAddress, database string) (*pod, error) {
 	if err != nil {
 		return nil, err
 	}
+	proxy.Shape(roundTrip, 0)
 	p := &pod{proxy: proxy, command: exec.Command(os.Args[0], "pod", rig.Frameworks[index%2].Name, proxy.Addr, database)}
 	p.command.Stderr = os.Stderr
 	if p.input, err = p.command.StdinPipe(); err != nil {
@@ -78,13 +103,20 @@ func servePod(framework, redisAddress, database string) error {
 	if err != nil {
 		return err
 	}
-	policy := middleware.Policy{TTL: 10 * time.Second, Jitter: 5 * time.Second, StaleWhileRevalidate: 30 * time.Second, Compress: true}
+	policy := middleware.Policy{TTL: 10 * time.Second, Jitter: 5 * time.Second, StaleWhileRevalidate: 30 * time.Second, Compress: true, MaxFills: maxFills}
+	var queries gauge
 	items := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		middleware.Tag(w, r.PathValue("id"))
+		queries.add(1)
 		body, _, err := fetch(r.Context(), http.MethodGet, database+r.URL.Path)
+		queries.add(-1)
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusBadGateway)
 			return
+		}
+		if r.URL.Query().Has("large") {
+			key, _ := strconv.Atoi(r.PathValue("id"))
+			body = enlarge(key, body)
 		}
 		io.WriteString(w, body)
 	})
@@ -103,7 +135,7 @@ func servePod(framework, redisAddress, database string) error {
 		var m runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&m)
-		_ = json.NewEncoder(w).Encode(vitals{float64(m.HeapAlloc) / (1 << 20), runtime.NumGoroutine()})
+		_ = json.NewEncoder(w).Encode(vitals{float64(m.HeapAlloc) / (1 << 20), runtime.NumGoroutine(), queries.add(0)})
 	})
 	fmt.Println(httptest.NewServer(mux).URL)
 	_, err = io.Copy(io.Discard, os.Stdin)
