@@ -65,7 +65,7 @@ func (l *Log) run(ctx context.Context) {
 		case err != nil:
 			timer.Reset(min(retry, interval))
 			retry = min(2*retry, interval)
-		case l.readingBack:
+		case l.history == historyUnread:
 			timer.Reset(readBackDelay)
 		default:
 			timer.Reset(interval)
@@ -96,9 +96,9 @@ func (l *Log) beat(ctx context.Context) error {
 	if err := l.catchUp(ctx, o.epoch, numbers[0]); err != nil {
 		return err
 	}
-	if l.readingBack {
+	if l.history != historyRead {
 		// Requests wait for the first heartbeat, so it reads only what it has time for.
-		l.readingBack = l.readBack(ctx, sent+min(l.link.Timeout/2, l.offlineTTL/4))
+		l.history = l.readBack(ctx, sent+min(l.link.Timeout/2, l.offlineTTL/4))
 	}
 	l.contact.Store(int64(sent))
 	l.trustedUntil.Store(int64(sent + l.offlineTTL))
@@ -110,7 +110,7 @@ func (l *Log) enter(o opened, head uint64) {
 	from := head - min(head, l.size)
 	switch l.Stamp().Epoch {
 	case 0: // the older records can wait
-		l.readingBack = true
+		l.history = historyUnread
 		l.skipTo(o.epoch, max(from, head-min(head, pageSize)), 0)
 	case o.epoch:
 		if l.skipTo(o.epoch, from, l.Contact()) {
@@ -119,7 +119,7 @@ func (l *Log) enter(o opened, head uint64) {
 	default:
 		l.trustedUntil.Store(0)
 		l.logLoss(o.cause)
-		l.readingBack = false
+		l.history = historyRead
 		l.skipTo(o.epoch, from, l.Contact())
 	}
 }

@@ -69,8 +69,8 @@ type Log struct {
 	stopped        sync.WaitGroup
 
 	// Only the goroutine of run touches these.
-	tidied      clock.Instant
-	readingBack bool
+	tidied  clock.Instant
+	history history
 
 	pending pending
 	backlog backlog

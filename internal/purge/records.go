@@ -55,28 +55,39 @@ func (l *Log) catchUp(ctx context.Context, epoch, head uint64) error {
 	return nil
 }
 
-// readBack reads the records from before this instance joined, newest first, so
-// that it can vouch for ever older entries. It stops at a given instant, or at a
-// failed call, and reports whether more is left.
-func (l *Log) readBack(ctx context.Context, until clock.Instant) (more bool) {
+// history says how far the records from before this instance joined have been read.
+type history int
+
+const (
+	historyRead history = iota
+	historyUnread
+	historyStalled // by a call that failed
+)
+
+// readBack reads the history, newest first, so that this instance can vouch for
+// ever older entries. It reads a page, and then more until the given instant.
+func (l *Log) readBack(ctx context.Context, until clock.Instant) history {
 	for {
 		epoch, floor := l.unread()
 		if floor == 0 {
-			return false
+			return historyRead
 		}
 		records, err := l.page(ctx, epoch, floor-min(floor, pageSize), floor)
 		if err != nil {
-			return true
+			return historyStalled
 		}
 		for _, r := range slices.Backward(records) {
 			l.applyOld(r, l.clock.Local(r.time))
 		}
 		if _, left := l.unread(); left == floor {
-			l.logLoss(missingRecords)
-			return false
+			// Purges made meanwhile trim the log's end, which is no loss.
+			if l.Stamp().Seq+pageSize < floor+l.size {
+				l.logLoss(missingRecords)
+			}
+			return historyRead
 		}
 		if l.clock.Now() >= until {
-			return true
+			return historyUnread
 		}
 	}
 }
