@@ -98,12 +98,12 @@ func (p *pod) stop() {
 // servePod is a child's life. It ends when the parent closes its input, or dies.
 func servePod(framework, redisAddress, database string) error {
 	cache, err := middleware.New(redis.NewClient(&redis.Options{Addr: redisAddress}), middleware.Options{
-		MemoryBytes: memoryBytes, OfflineTTL: offlineTTL, PurgeLogSize: 2000, Logger: slog.New(slog.DiscardHandler),
+		MemoryBytes: memoryBytes, OfflineTTL: offlineTTL, PurgeLogSize: 2000, MaxFills: maxFills, Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		return err
 	}
-	policy := middleware.Policy{TTL: 10 * time.Second, Jitter: 5 * time.Second, StaleWhileRevalidate: 30 * time.Second, Compress: true, MaxFills: maxFills}
+	policy := middleware.Policy{TTL: 10 * time.Second, Jitter: 5 * time.Second, StaleWhileRevalidate: 30 * time.Second, Compress: true}
 	var queries gauge
 	items := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		middleware.Tag(w, r.PathValue("id"))

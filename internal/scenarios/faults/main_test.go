@@ -113,11 +113,14 @@ func within(t *testing.T) context.Context {
 	return ctx
 }
 
-// saysOnce fails the test unless the pod's log is one line, which has the words.
-func saysOnce(t *testing.T, _ *rig.Pod, log *rig.Log, words string) {
+// saysOnce fails the test unless the pod has one problem and its log one line, both with the words.
+func saysOnce(t *testing.T, pod *rig.Pod, log *rig.Log, words string) {
 	t.Helper()
 	if text := log.String(); strings.Count(text, "\n") != 1 || !strings.Contains(text, words) {
 		t.Errorf("want one line with %q, got:\n%s", words, text)
+	}
+	if problems := pod.Stats().RedisProblems; len(problems) != 1 || !strings.Contains(problems[0], words) {
+		t.Errorf("want one problem with %q, got %q", words, problems)
 	}
 }
 

@@ -111,6 +111,7 @@ func TestRefusedSubscriptionIsTriedSeldomAndTakenUpWhenGranted(t *testing.T) {
 	do(t, client, "acl", "setuser", "default", "&*")
 	channel := fleet.Options.Namespace + ":{log}:all"
 	rig.Until(t, "the pod has subscribed", func() bool { return client.PubSubNumSub(t.Context(), channel).Val()[channel] == 1 })
+	rig.Until(t, "the problem is gone", func() bool { return len(fleet.Pods[0].Stats().RedisProblems) == 0 })
 }
 
 func TestFullRedisStillTakesPurgesAndHeartbeats(t *testing.T) {
@@ -134,9 +135,10 @@ func TestFullRedisStillTakesPurgesAndHeartbeats(t *testing.T) {
 		for i := range 150 {
 			rig.Must(t, pod.Purge(within(t), fmt.Sprint(i)))
 		}
+		pod.Get("/unique?last")
 		saysOnce(t, pod, &log, "maxmemory")
 		readAll(t, 20, pod, fleet.Add())
-		costs(t, "Redis full", fleet.Runs()-70, 0)
+		costs(t, "Redis full", fleet.Runs()-71, 0)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -112,16 +113,19 @@ func TestAppStartsWhileRedisIsDown(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		server := rig.OwnRedis(t, "")
 		server.Kill()
+		var failing atomic.Bool
 		fleet := f.Start(t, rig.Config{Pods: 2, Offline: true, Options: defaults, Connect: patient(server.Addr), Policy: middleware.Policy{StaleIfError: time.Hour},
 			Handler: func(w http.ResponseWriter, r *http.Request, run int) {
-				if r.Header.Get("Fail") != "" {
+				if failing.Load() {
 					w.WriteHeader(http.StatusInternalServerError)
 				}
 				rig.Numbered(w, r, run)
 			}})
 		pod := fleet.Pods[0]
 		pod.Get("/").OK("run 1").Because("redis-error")
-		rig.Until(t, "OfflineTTL has passed", func() bool { return pod.Get("/", "Fail", "yes").OK("run 1").Detail() == "stale-if-error" })
+		failing.Store(true)
+		rig.Until(t, "OfflineTTL has passed", func() bool { return pod.Get("/").OK("run 1").Detail() == "stale-if-error" })
+		failing.Store(false)
 		rig.Must(t, server.Restart())
 		pod.AwaitOnline()
 		fleet.Pods[1].AwaitOnline()

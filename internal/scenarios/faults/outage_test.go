@@ -1,0 +1,99 @@
+//go:build unix
+
+package faults
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/corral/corral/internal/scenarios/redistest"
+	"github.com/corral/corral/internal/scenarios/rig"
+	"github.com/corral/corral/middleware"
+)
+
+// outage is the size of the tests in which Redis is away under a steady load.
+func outage() (keys, perSecond int, length time.Duration) {
+	if *full {
+		return 2000, 1000, 30 * time.Second
+	}
+	return 200, 250, 4 * time.Second
+}
+
+// startTolerant starts four pods under StaleIfOffline, each with every key in its memory.
+func startTolerant(t *testing.T, f rig.Framework, address string) *rig.Fleet {
+	fleet := f.Start(t, rig.Config{Pods: 4, Connect: patient(address), Handler: echo,
+		Options: middleware.Options{RedisTimeout: timeout(), OfflineTTL: defaults.OfflineTTL},
+		Policy:  middleware.Policy{TTL: time.Hour, StaleIfOffline: time.Hour}})
+	keys, _, _ := outage()
+	for _, pod := range fleet.Pods {
+		for i := range keys {
+			pod.Get(fmt.Sprint("/items/", i))
+		}
+	}
+	return fleet
+}
+
+// load asks the pods for the keys in turn, at a steady rate, and returns how often it did.
+func load(fleet *rig.Fleet, length time.Duration) (requests int) {
+	keys, perSecond, _ := outage()
+	var all sync.WaitGroup
+	defer all.Wait()
+	for began, gap := time.Now(), time.Second/time.Duration(perSecond); gap*time.Duration(requests) < length; requests++ {
+		time.Sleep(time.Until(began.Add(gap * time.Duration(requests))))
+		pod, path := fleet.Pods[requests%len(fleet.Pods)], fmt.Sprint("/items/", requests/len(fleet.Pods)%keys)
+		all.Go(func() { pod.Get(path).OK(path) })
+	}
+	return requests
+}
+
+func TestOutageUnderStaleIfOfflineCostsNextToNothing(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		keys, _, length := outage()
+		proxy := proxyTo(t, rig.Redis.Addr)
+		fleet := startTolerant(t, f, proxy.Addr)
+		before := fleet.Runs()
+		proxy.Set(redistest.Cut)
+		requests := load(fleet, length)
+		for _, pod := range fleet.Pods {
+			rig.Equal(t, "the pod is offline", pod.Stats().Offline, true)
+		}
+		proxy.Set(redistest.Forward)
+		for _, pod := range fleet.Pods {
+			pod.AwaitOnline()
+		}
+		readAll(t, keys, fleet.Pods...)
+		costsAtMost(t, fmt.Sprint(requests, " requests without Redis"), fleet.Runs()-before, 0, requests/100)
+	})
+}
+
+func TestLogLostUnderStaleIfOfflineCostsOneRunForAKey(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		keys, _, _ := outage()
+		server := rig.OwnRedis(t, "")
+		fleet := startTolerant(t, f, server.Addr)
+		before := fleet.Runs()
+		server.Kill()
+		for _, pod := range fleet.Pods {
+			rig.Until(t, "the pod is offline", func() bool { return pod.Stats().Offline })
+		}
+		rig.Must(t, server.Restart())
+		for _, pod := range fleet.Pods {
+			pod.AwaitOnline()
+		}
+		rig.Until(t, "every copy has been replaced", func() bool {
+			var stale int
+			for i := range keys {
+				path := fmt.Sprint("/items/", i)
+				for _, pod := range fleet.Pods {
+					if pod.Get(path).OK(path).Detail() != "memory" {
+						stale++
+					}
+				}
+			}
+			return stale == 0
+		})
+		costs(t, "restarted empty under StaleIfOffline", fleet.Runs()-before, keys)
+	})
+}
