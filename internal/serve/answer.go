@@ -99,8 +99,8 @@ func (x *exchange) follow(r engine.Result) bool {
 		x.header["Content-Length"] = []string{strconv.Itoa(body.declared)}
 	}
 	x.writeHead(r.Item, r.Item.At)
-	if !body.copyWhole(x.request.Context(), x.w) {
-		breakOff(x.w)
+	if !body.copyWhole(x.request.Context(), x.w) && !breakOff(x.w) {
+		panic(http.ErrAbortHandler) // the only way that is left, behind a writer that hides the connection
 	}
 	return true
 }

@@ -139,14 +139,16 @@ func unsupported(err *error) {
 	}
 }
 
-// breakOff makes a response end in an error at the client.
-func breakOff(w http.ResponseWriter) {
+// breakOff makes a response end in an error at the client, and reports whether it could.
+func breakOff(w http.ResponseWriter) bool {
 	if http.NewResponseController(w).SetWriteDeadline(time.Unix(1, 0)) == nil {
-		return
+		return true
 	}
-	if conn, _, err := hijack(w); err == nil {
+	conn, _, err := hijack(w)
+	if err == nil {
 		_ = conn.Close()
 	}
+	return err == nil
 }
 
 // nobody is the client of a background refresh.

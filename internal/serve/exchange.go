@@ -134,13 +134,14 @@ func (x *exchange) answerFromMemory() bool {
 		if found.Item != nil {
 			fit = x.fit(found.Item)
 		}
+		borrows := x.request.Method == http.MethodHead && !x.request.OwnHead
 		switch {
 		case fit == engine.Elsewhere:
 			x.selectVariant(found.Item)
-		case fit == engine.Suits && found.Kind != engine.None && !found.Item.Flags.Has(entry.NoReuse):
+		case fit == engine.Suits && (found.Kind == engine.Hit || found.Kind == engine.Stale && !borrows):
 			x.answer(found, now)
 			return true
-		case x.request.Method == http.MethodHead && !x.request.OwnHead:
+		case borrows: // a HEAD's own entry may be fresher than its GET's
 			x.request.OwnHead, x.request.Vary = true, nil
 		default:
 			x.request = arrived
