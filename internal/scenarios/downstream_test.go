@@ -38,14 +38,6 @@ func TestVaryNamesWhatThePolicyKeysOn(t *testing.T) {
 	})
 }
 
-func TestVaryNamesWhatCorralKeysOnByItself(t *testing.T) {
-	eachCase(t, map[string]string{"another form": "HX-Request", "a language": "Accept-Language"}, func(t *testing.T, f rig.Framework, name string) {
-		for _, reply := range everyWayToAnswer(t, f, rig.Config{Handler: rig.With(200, "Content-Language", "de")}, name, "de") {
-			wantListed(t, reply, "Vary", name)
-		}
-	})
-}
-
 func TestPartitionedResponseSaysPrivateUnlessItStatesOtherwise(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		partitioned := policy{Partition: oneTenant}

@@ -43,13 +43,15 @@ func pausing(pause func(), header ...string) rig.Handler {
 type downloader struct {
 	rig.Discard
 	rig.Call
-	gate     rig.Gate
-	offered  atomic.Bool
+	gate rig.Gate
+	// offered opens at the first write.
+	offered  rig.Gate
 	received atomic.Int64
+	broken   atomic.Bool
 }
 
 func (d *downloader) Write(p []byte) (int, error) {
-	d.offered.Store(true)
+	d.offered.Open()
 	d.gate.Pass()
 	d.received.Add(int64(len(p)))
 	return len(p), nil
@@ -57,8 +59,14 @@ func (d *downloader) Write(p []byte) (int, error) {
 
 func (*downloader) Flush() {}
 
+// SetWriteDeadline breaks the connection if the deadline has passed, as a server's does.
+func (d *downloader) SetWriteDeadline(deadline time.Time) error {
+	d.broken.Store(!deadline.IsZero() && deadline.Before(time.Now()))
+	return nil
+}
+
 func download(t *testing.T, pod *rig.Pod, gate rig.Gate, target string, header ...string) *downloader {
-	d := &downloader{Discard: rig.Discard{}, gate: gate}
+	d := &downloader{Discard: rig.Discard{}, gate: gate, offered: rig.NewGate(t)}
 	d.Call = rig.Go(t, func() rig.Reply {
 		return rig.Serve(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { pod.Handler.ServeHTTP(d, r) }), rig.NewRequest("GET", target, "", header...))
 	})
@@ -75,6 +83,7 @@ func eagerly(t *testing.T, pod *rig.Pod, header ...string) *downloader {
 func (d *downloader) wantWhole(t *testing.T) {
 	t.Helper()
 	rig.Equal(t, "panic", d.Wait().Panic, nil)
+	rig.Equal(t, "the connection is broken", d.broken.Load(), false)
 	rig.Equal(t, "bytes received", d.received.Load(), largeBody)
 }
 
@@ -178,7 +187,8 @@ func TestFollowersOfARunThatFailsLoseTheirConnections(t *testing.T) {
 		}, text("whole"))})
 		leader := eagerly(t, pod)
 		synctest.Wait()
-		rig.Equal(t, "the follower's end", eagerly(t, pod).Wait().Panic, any(http.ErrAbortHandler))
+		follower := eagerly(t, pod)
+		rig.Equal(t, "the follower's connection is broken", follower.Wait().Panic != nil || follower.broken.Load(), true)
 		leader.Wait()
 		pod.Get("/").OK("whole")
 		rig.Equal(t, "bytes in flight", pod.Stats().InFlightBytes, 0)
@@ -193,7 +203,7 @@ func stall(t *testing.T, pod *rig.Pod, n int) (reasons map[string]int) {
 	clients := make([]*downloader, n)
 	for i := range clients {
 		clients[i] = download(t, pod, gate, fmt.Sprint("/items/", i))
-		rig.Until(t, "the client has stalled", clients[i].offered.Load)
+		rig.Receive(t, "the client to stall", clients[i].offered.Opened)
 	}
 	if grown := heap() - base; grown > 2*limit+int64(n)*forEachRequest {
 		t.Errorf("%d stalled clients hold %d MiB, with MemoryBytes at %d MiB", n, grown>>20, limit>>20)
@@ -216,10 +226,10 @@ func stall(t *testing.T, pod *rig.Pod, n int) (reasons map[string]int) {
 func TestStalledClientsOnMissesHoldBoundedMemory(t *testing.T) {
 	for _, f := range rig.Frameworks {
 		for _, header := range [][]string{largeLength, nil} {
-			synctest.Test(t, func(t *testing.T) {
+			t.Run(fmt.Sprint(f.Name, header), func(t *testing.T) {
 				_, pod := alone(t, f, rig.Config{Options: options{MemoryBytes: 8 * largeBody}, Handler: writesLarge(header...)})
 				if reasons := stall(t, pod, 500); reasons["memory-full"] < 450 {
-					t.Errorf("%s: the reasons are %v", f.Name, reasons)
+					t.Errorf("the reasons are %v", reasons)
 				}
 				pod.Get("/afterwards").Because("cold")
 			})

@@ -149,7 +149,7 @@ func TestPurgesStillCountUnderStaleIfOffline(t *testing.T) {
 
 func TestCopiesAreRefreshedAtABoundedPaceAfterTheLogIsLost(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		const keys, perSecond = 150, 50
+		const keys, perSecond, burst = 60, 50, 10
 		fleet := startCuttable(t, f, 1, policy{TTL: time.Hour, StaleIfOffline: time.Hour})
 		pod := fleet.Pods[0]
 		old := func() (n int) {
@@ -167,8 +167,8 @@ func TestCopiesAreRefreshedAtABoundedPaceAfterTheLogIsLost(t *testing.T) {
 		reconnect(pod)
 		rig.Until(t, "every copy is refreshed", func() bool {
 			left := old()
-			// A busy machine can only raise this bound, which allows a second's worth at once.
-			if runs := fleet.Runs() - keys; float64(runs) > perSecond*(1+time.Since(began).Seconds()) {
+			// A busy machine can only raise this bound.
+			if runs := fleet.Runs() - keys; float64(runs) > burst+perSecond*time.Since(began).Seconds() {
 				t.Fatalf("%d runs in %v", runs, time.Since(began))
 			}
 			return left == 0

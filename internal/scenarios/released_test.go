@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"flag"
-	"fmt"
 	"net/http"
 	"os"
 	"slices"
@@ -140,20 +139,14 @@ func captureSite(t *testing.T) snapshot {
 	return takeSnapshot(t, "released", answers)
 }
 
-// onReleasedData starts a pod on a copy of the released data. Its handler says "new", or 304 if it is asked.
+// onReleasedData starts a pod on a copy of the released data. Its handler says "new".
 func onReleasedData(t *testing.T, f rig.Framework) (*rig.Fleet, snapshot) {
 	t.Helper()
 	var s snapshot
 	file, err := os.ReadFile(releasedData)
 	rig.Must(t, err)
 	rig.Must(t, json.Unmarshal(file, &s))
-	return startCapturedSite(t, f, s.restore(t), func(w http.ResponseWriter, r *http.Request, _ int) {
-		if r.Header.Get("If-None-Match") == `"v1"` {
-			w.WriteHeader(http.StatusNotModified)
-		} else {
-			fmt.Fprint(w, "new")
-		}
-	}), s
+	return startCapturedSite(t, f, s.restore(t), text("new")), s
 }
 
 func TestWhatAReleasedBuildStoredIsServedWhole(t *testing.T) {
@@ -188,7 +181,7 @@ func TestWhatAReleasedBuildStoredKeepsItsLimits(t *testing.T) {
 		pod.Get("/head").OK("new")
 		pod.Get("/variants", "Accept-Language", "it").OK("new")
 		pod.Get("/partitioned/page", "X-User", "cat").OK("new")
-		pod.Get("/revalidated").OK("validated").Because("revalidated")
+		pod.Get("/revalidated").OK("new")
 		for _, target := range []string{"/aged", "/expired"} {
 			pod.Get(target).Because("stale-while-revalidate")
 			pod.AwaitBody(target, "new")

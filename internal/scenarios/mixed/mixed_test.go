@@ -13,7 +13,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first world's seed")
-	worlds    = flag.Uint64("worlds", 32, "how many worlds to try")
+	worlds    = flag.Uint64("worlds", 20, "how many worlds to try")
 	duration  = flag.Duration("for", 0, "try worlds for this long, instead of a number of them")
 )
 

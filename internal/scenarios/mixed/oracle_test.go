@@ -40,20 +40,25 @@ func (tr *trial) check(x exchange) error {
 	switch {
 	case x.reply.Panic != nil:
 		return tr.checkPanic(x)
+	case x.broken && !x.left && !tr.couldFail(x.page):
+		return errors.New("the connection was broken, though no run failed")
 	case !named && (x.left || x.reply.Status >= 500 && tr.couldFail(x.page)):
 		return nil
 	case !named:
 		return errors.New("no run gave this answer")
-	case from.request == x.id && (x.left || from.mishap.fails()):
+	case from.request == x.id && (x.cut() || from.mishap.fails()):
 		return nil // as without a cache
 	case from.request == x.id:
 		return checkContent(x, from)
 	}
-	if err := tr.checkSharing(x, from); err != nil || x.left || from.mishap.fails() {
+	if err := tr.checkSharing(x, from); err != nil || x.cut() || from.mishap.fails() {
 		return err
 	}
 	return cmp.Or(checkContent(x, from), tr.checkPurges(x, from), tr.checkFreshness(x, from))
 }
+
+// cut reports whether the client knows that it may not have the whole answer.
+func (x exchange) cut() bool { return x.left || x.broken }
 
 // couldFail reports whether corral may have had to answer for a page with an error of its own.
 func (tr *trial) couldFail(page int) bool {
@@ -123,7 +128,7 @@ func (tr *trial) checkSharing(x exchange, from run) error {
 		return fmt.Errorf("the answer is for %+v, and the request for %+v", from.view, x.view)
 	case x.reply.Header.Get("X-Request-Id") != "":
 		return errors.New("it has another request's ID")
-	case from.mishap.fails() && x.reply.Status < 500 && !x.left:
+	case from.mishap.fails() && x.reply.Status < 500 && !x.cut():
 		return errors.New("a failed run looks like a success")
 	case from.mishap.fails():
 		return nil

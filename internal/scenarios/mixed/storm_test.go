@@ -2,6 +2,7 @@ package mixed
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -47,6 +48,8 @@ type exchange struct {
 	reply     rig.Reply
 	// left is set if the client had gone, or its deadline had passed, by the end.
 	left bool
+	// broken is set if corral broke the connection.
+	broken bool
 }
 
 // purge is a call that has returned nil.
@@ -72,6 +75,10 @@ func (c distantConn) Write(p []byte) (int, error) {
 
 func start(t *testing.T, w *world) *trial {
 	began := time.Now()
+	t.Cleanup(func() { // or a long run would fill the server
+		client := rig.Redis.Client()
+		rig.Must(t, errors.Join(client.FlushAll(context.Background()).Err(), client.Close()))
+	})
 	s := &site{world: w, versions: make([]atomic.Int64, len(w.pages)), held: rig.NewGate(t), runs: map[int]run{}}
 	fleet := w.framework.Start(t, rig.Config{
 		Pods: pods, Options: w.options, Policy: w.policy, NoTTL: true, Outer: authenticate, Handler: s.serve,
@@ -96,7 +103,7 @@ func (tr *trial) storm() {
 			d := newDice(tr.seed, clientStreams+int64(client))
 			for step := range stepsPerClient {
 				time.Sleep(d.upTo(3 * ms))
-				if d.oneIn(12) {
+				if d.oneIn(16) {
 					tr.change(d)
 				} else {
 					tr.request(d, fmt.Sprint(client, ".", step))
@@ -178,6 +185,19 @@ func (tr *trial) drawExchange(d dice, id string) exchange {
 
 func (x exchange) request() *http.Request { return rig.NewRequest(x.method, x.target, "", x.header...) }
 
+// connection is a client's writer, which a write deadline in the past breaks.
+type connection struct {
+	http.ResponseWriter
+	broken *bool
+}
+
+func (c connection) Flush() { c.ResponseWriter.(http.Flusher).Flush() }
+
+func (c connection) SetWriteDeadline(deadline time.Time) error {
+	*c.broken = !deadline.IsZero() && deadline.Before(time.Now())
+	return nil
+}
+
 func (tr *trial) request(d dice, id string) {
 	x := tr.drawExchange(d, id)
 	ctx, leave := context.WithCancel(tr.t.Context())
@@ -190,7 +210,9 @@ func (tr *trial) request(d dice, id string) {
 		defer cancel()
 	}
 	x.sent = time.Now()
-	x.reply = rig.Serve(tr.t, tr.fleet.Pods[x.pod].Handler, x.request().WithContext(ctx))
+	x.reply = rig.Serve(tr.t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		tr.fleet.Pods[x.pod].Handler.ServeHTTP(connection{w, &x.broken}, r)
+	}), x.request().WithContext(ctx))
 	x.got = time.Now()
 	deadline, limited := ctx.Deadline()
 	x.left = ctx.Err() != nil || limited && !x.got.Before(deadline)
