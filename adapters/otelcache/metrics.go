@@ -25,11 +25,13 @@ func (t *Telemetry) Register(cache *middleware.Cache) (metric.Registration, erro
 		purgeErrors     = in.counter("corral.purge.errors", "{purge}", "Purges that failed or were not confirmed in time.")
 		purgeBacklog    = in.level("corral.purge.backlog", "{name}", "Purged tags and paths that have yet to reach Redis.")
 		redisErrors     = in.counter("corral.redis.errors", "{error}", "Redis calls that failed.")
+		redisProblems   = in.level("corral.redis.problems", "{problem}", "Features or permissions that corral needs and that this Redis lacks.")
 		breakerOpen     = in.level("corral.breaker.open", "{instance}", "1 while Redis, or one of its shards, is not being called.")
 		offline         = in.level("corral.offline", "{instance}", "1 while this instance cannot hear purges.")
 		memoryUsage     = in.level("corral.memory.usage", "By", "Estimated size of the memory tier.")
 		memoryLimit     = in.level("corral.memory.limit", "By", "Bound of the memory tier, or 0 if it is off.")
 		memoryEntries   = in.level("corral.memory.entries", "{entry}", "Entries in the memory tier.")
+		inFlight        = in.level("corral.in_flight.usage", "By", "Size of the bodies over 64 KiB that are being recorded or sent.")
 	)
 	return in.register(func(_ context.Context, o metric.Observer) error {
 		stats := cache.Stats()
@@ -51,11 +53,13 @@ func (t *Telemetry) Register(cache *middleware.Cache) (metric.Registration, erro
 		o.ObserveInt64(purgeErrors, int64(stats.PurgeErrors), ofCache)
 		o.ObserveInt64(purgeBacklog, int64(stats.PurgeBacklog), ofCache)
 		o.ObserveInt64(redisErrors, int64(stats.RedisErrors), ofCache)
+		o.ObserveInt64(redisProblems, int64(len(stats.RedisProblems)), ofCache)
 		o.ObserveInt64(breakerOpen, oneIf(stats.BreakerOpen), ofCache)
 		o.ObserveInt64(offline, oneIf(stats.Offline), ofCache)
 		o.ObserveInt64(memoryUsage, stats.MemoryBytes, ofCache)
 		o.ObserveInt64(memoryLimit, stats.MemoryLimit, ofCache)
 		o.ObserveInt64(memoryEntries, int64(stats.MemoryEntries), ofCache)
+		o.ObserveInt64(inFlight, stats.InFlightBytes, ofCache)
 		return nil
 	})
 }

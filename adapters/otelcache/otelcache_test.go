@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/redis/go-redis/v9"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/metric"
@@ -53,7 +54,7 @@ func watch(t *testing.T, f rig.Framework, c rig.Config, attributes ...attribute.
 	}
 	c.Outer = func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.Header.Get("Untraced") == "" {
+			if r.Header.Get("X-B3-Sampled") != "0" {
 				ctx, span := traces.Tracer("server").Start(r.Context(), "request")
 				defer span.End()
 				r = r.WithContext(ctx)
@@ -150,7 +151,7 @@ func TestMetrics(t *testing.T) {
 			"corral.requests hit memory items false": 3, "corral.runs items": 1, "corral.runs_saved items": 5,
 			"corral.fill.duration items": 1, "corral.wait.duration items": 2, "corral.waiting": 0,
 			"corral.purges": 1, "corral.purge.errors": 0, "corral.purge.backlog": 0,
-			"corral.redis.errors": 0, "corral.breaker.open": 0, "corral.offline": 0,
+			"corral.redis.errors": 0, "corral.redis.problems": 0, "corral.breaker.open": 0, "corral.offline": 0,
 			"corral.memory.usage": w.pod.Stats().MemoryBytes, "corral.memory.limit": 64 << 20, "corral.memory.entries": 1,
 		})
 		waited := 0
@@ -176,6 +177,27 @@ func TestShowsRedisTrouble(t *testing.T) {
 		w.want(map[string]int64{"corral.purge.errors": 1})
 		rig.Until(t, "the backlog shows", func() bool { return w.collect()["corral.purge.backlog"] == 1 })
 	})
+}
+
+func TestShowsBodiesInFlight(t *testing.T) {
+	gate := rig.NewGate(t)
+	w := watch(t, rig.Frameworks[0], rig.Config{Handler: func(w http.ResponseWriter, _ *http.Request, _ int) {
+		w.Write(make([]byte, 1<<20))
+		gate.Pass()
+	}})
+	call := w.pod.Go(t.Context(), "/items/1")
+	rig.Until(t, "the body shows", func() bool { return w.collect()["corral.in_flight.usage"] >= 1<<20 })
+	gate.Open()
+	call.Wait()
+	rig.Until(t, "the body is gone", func() bool { return w.collect()["corral.in_flight.usage"] == 0 })
+}
+
+func TestShowsWhatRedisLacks(t *testing.T) {
+	server := rig.OwnRedis(t, "user deaf on >secret ~* resetchannels +@all")
+	w := watch(t, rig.Frameworks[0], rig.Config{Offline: true, Connect: func() redis.UniversalClient {
+		return redis.NewClient(&redis.Options{Addr: server.Addr, Username: "deaf", Password: "secret"})
+	}})
+	rig.Until(t, "the missing channels show", func() bool { return w.collect()["corral.redis.problems"] > 0 })
 }
 
 func TestOwnAttributesAndUnregister(t *testing.T) {
@@ -243,7 +265,7 @@ func TestBackgroundRefreshIsLinkedRoot(t *testing.T) {
 func TestFailedRefreshOfUntracedRequest(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		w := expired(t, f, false, func(w http.ResponseWriter) { w.WriteHeader(http.StatusBadGateway) })
-		w.pod.Get("/items/1", "Untraced", "1").OK("run 1")
+		w.pod.Get("/items/1", "X-B3-Sampled", "0").OK("run 1")
 		refresh := w.span(1)
 		rig.Equal(t, "status", refresh.Status(), sdktrace.Status{Code: codes.Error, Description: "the handler failed"})
 		rig.Equal(t, "links", len(refresh.Links()), 0)

@@ -33,6 +33,8 @@ var cacheFigures = []figure[middleware.Stats]{
 		func(s *middleware.Stats) float64 { return float64(s.PurgeBacklog) }),
 	counter("corral_redis_errors_total", "Redis calls that failed.",
 		func(s *middleware.Stats) float64 { return float64(s.RedisErrors) }),
+	gauge("corral_redis_problems", "Features or permissions that corral needs and that this Redis lacks.",
+		func(s *middleware.Stats) float64 { return float64(len(s.RedisProblems)) }),
 	gauge("corral_breaker_open", "1 while Redis, or one of its shards, is not being called.",
 		func(s *middleware.Stats) float64 { return oneIf(s.BreakerOpen) }),
 	gauge("corral_offline", "1 while this instance cannot hear purges.",
@@ -43,6 +45,8 @@ var cacheFigures = []figure[middleware.Stats]{
 		func(s *middleware.Stats) float64 { return float64(s.MemoryLimit) }),
 	gauge("corral_memory_entries", "Entries in the memory tier.",
 		func(s *middleware.Stats) float64 { return float64(s.MemoryEntries) }),
+	gauge("corral_in_flight_bytes", "Size of the bodies over 64 KiB that are being recorded or sent.",
+		func(s *middleware.Stats) float64 { return float64(s.InFlightBytes) }),
 }
 
 type collector struct {

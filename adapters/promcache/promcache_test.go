@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/corral/corral/adapters/promcache"
 	"github.com/corral/corral/internal/scenarios/redistest"
@@ -111,7 +112,7 @@ func TestCountsEachRequestOnce(t *testing.T) {
 			`corral_wait_duration_seconds_count{route="items"}`: 2,
 
 			"corral_waiting": 0, "corral_purges_total": 1, "corral_purge_errors_total": 0, "corral_purge_backlog": 0,
-			"corral_redis_errors_total": 0, "corral_breaker_open": 0, "corral_offline": 0,
+			"corral_redis_errors_total": 0, "corral_redis_problems": 0, "corral_breaker_open": 0, "corral_offline": 0,
 			"corral_memory_bytes": float64(stats.MemoryBytes), "corral_memory_limit_bytes": 64 << 20, "corral_memory_entries": 1,
 		})
 		sum := time.Duration(w.value(`corral_fill_duration_seconds_sum{route="items"}`) * float64(time.Second))
@@ -175,6 +176,27 @@ func TestShowsRedisTrouble(t *testing.T) {
 		w.want(map[string]float64{"corral_purge_errors_total": 1})
 		rig.Until(t, "the backlog shows", func() bool { return w.value("corral_purge_backlog") == 1 })
 	})
+}
+
+func TestShowsBodiesInFlight(t *testing.T) {
+	gate := rig.NewGate(t)
+	w := watch(t, rig.Frameworks[0], rig.Config{Handler: func(w http.ResponseWriter, _ *http.Request, _ int) {
+		w.Write(make([]byte, 1<<20))
+		gate.Pass()
+	}})
+	call := w.pod.Go(t.Context(), "/items/1")
+	rig.Until(t, "the body shows", func() bool { return w.value("corral_in_flight_bytes") >= 1<<20 })
+	gate.Open()
+	call.Wait()
+	rig.Until(t, "the body is gone", func() bool { return w.value("corral_in_flight_bytes") == 0 })
+}
+
+func TestShowsWhatRedisLacks(t *testing.T) {
+	server := rig.OwnRedis(t, "user deaf on >secret ~* resetchannels +@all")
+	w := watch(t, rig.Frameworks[0], rig.Config{Offline: true, Connect: func() redis.UniversalClient {
+		return redis.NewClient(&redis.Options{Addr: server.Addr, Username: "deaf", Password: "secret"})
+	}})
+	rig.Until(t, "the missing channels show", func() bool { return w.value("corral_redis_problems") > 0 })
 }
 
 func TestTwoCachesInOneRegistry(t *testing.T) {
