@@ -16,6 +16,9 @@ import (
 	"github.com/alexedwards/scs/v2"
 	"github.com/gin-gonic/gin"
 	"github.com/klauspost/compress/zstd"
+	"github.com/rs/zerolog"
+	"github.com/rs/zerolog/hlog"
+	"go.opentelemetry.io/otel/baggage"
 
 	"github.com/corral/corral/adapters/gincache"
 	"github.com/corral/corral/internal/scenarios/rig"
@@ -180,6 +183,9 @@ func TestPlainPageRunsOnceAndRefreshesInTheBackground(t *testing.T) {
 				release()
 				rig.Until(t, "the refresh is stored", func() bool { return s.get(s.Pods[0], "c", guest).Body == "item c run 4" })
 				rig.Equal(t, "corral warns", strings.Contains(s.corralLog.String(), "level=WARN"), false)
+				for _, route := range s.Pods[0].Stats().Routes {
+					rig.Equal(t, "advice", fmt.Sprint(route.Advice), "[]")
+				}
 			})
 		}
 	})
@@ -259,5 +265,57 @@ func TestHitRepeatsNoRequestIDOrCookie(t *testing.T) {
 				rig.Equal(t, name+" is repeated", slices.Contains(first.Header[name], value), false)
 			}
 		}
+	})
+}
+
+func TestOuterCookieThatStopsCachingIsNamed(t *testing.T) {
+	st := stacks["gorilla's CSRF"]
+	st.ignoreCookies = nil
+	s := openShop(t, st, edges["tracers"], false)
+	s.get(s.Pods[0], "a", guest).OK("item a run 1").Because("set-cookie")
+	s.get(s.Pods[0], "a", guest).OK("item a run 2").Because("set-cookie")
+	for _, word := range []string{"_gorilla_csrf", "IgnoreCookies"} {
+		rig.Equal(t, "the log says "+word, strings.Contains(s.corralLog.String(), word), true)
+	}
+}
+
+// Services put users and tenants in a trace's baggage.
+func TestBaggageIsPersonal(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		pod := f.Start(t, rig.Config{Outer: traced, Handler: func(w http.ResponseWriter, r *http.Request, _ int) {
+			io.WriteString(w, baggage.FromContext(r.Context()).Member("user").Value())
+		}}).Pods[0]
+		pod.Get("/").OK("")
+		pod.Get("/", "Baggage", "user=ann").OK("ann")
+		pod.Get("/", "Baggage", "user=bob").OK("bob")
+	})
+}
+
+// zerolog's UpdateContext changes a logger in place and takes no lock, so a
+// refresh that shared the request's would race with the access log.
+func TestRefreshHasItsOwnZerolog(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		var logged rig.Log
+		loggers := make(chan *zerolog.Logger, 1)
+		pod := f.Start(t, rig.Config{
+			Policy: middleware.Policy{StaleWhileRevalidate: time.Hour},
+			Outer: func(next http.Handler) http.Handler {
+				return hlog.NewHandler(zerolog.New(&logged))(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					if next.ServeHTTP(w, r); r.Header.Get("X-Request-Id") == "starter" {
+						loggers <- hlog.FromRequest(r)
+					}
+				}))
+			},
+			Handler: rig.Tagged(func(w http.ResponseWriter, r *http.Request, run int) {
+				hlog.FromRequest(r).UpdateContext(func(c zerolog.Context) zerolog.Context { return c.Int("run", run) })
+				rig.Numbered(w, r, run)
+			}),
+		}).Pods[0]
+		pod.Get("/").OK("run 1")
+		rig.Must(t, pod.Expire(t.Context(), "t"))
+		pod.Get("/", "X-Request-Id", "starter").OK("run 1")
+		pod.AwaitBody("/", "run 2")
+		rig.Receive(t, "the request's logger", loggers).Log().Send()
+		rig.Equal(t, "the request's log line", logged.String(), "{}\n")
 	})
 }
