@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+
+	"github.com/corral/corral/internal/watch"
 )
 
 // ErrTooLarge says that a value's bytes are over the limit.
@@ -28,7 +30,7 @@ type Codec[V any] struct {
 func New[V any](custom Custom) (*Codec[V], error) {
 	t := reflect.TypeFor[V]()
 	if custom != nil {
-		return &Codec[V]{custom: custom, flat: Plain(t)}, nil
+		return &Codec[V]{custom: custom, flat: watch.Plain(t)}, nil
 	}
 	s, err := shapes{}.of(t, rootName(t))
 	if err != nil {

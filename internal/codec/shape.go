@@ -11,6 +11,8 @@ import (
 	"maps"
 	"reflect"
 	"time"
+
+	"github.com/corral/corral/internal/watch"
 )
 
 var timeType = reflect.TypeFor[time.Time]()
@@ -49,7 +51,7 @@ func (all shapes) of(t reflect.Type, path string) (*shape, error) {
 	}
 	// What was begun since may lead to the part that failed.
 	maps.DeleteFunc(all, func(t reflect.Type, _ *shape) bool { return before[t] == nil })
-	if *s = (shape{Type: t, own: marshallingOf(t), flat: Plain(t)}); s.own == nil {
+	if *s = (shape{Type: t, own: marshallingOf(t), flat: watch.Plain(t)}); s.own == nil {
 		return nil, err
 	}
 	return s, nil
@@ -107,23 +109,6 @@ func isScalar(kind reflect.Kind) bool {
 }
 
 func (s *shape) isBytes() bool { return s.Kind() == reflect.Slice && s.elem.Kind() == reflect.Uint8 }
-
-// Plain reports whether a type's values point to nothing that can change.
-func Plain(t reflect.Type) bool {
-	switch t.Kind() {
-	case reflect.Array:
-		return Plain(t.Elem())
-	case reflect.Struct:
-		for field := range t.Fields() {
-			if !Plain(field.Type) {
-				return t.PkgPath() == "time" || t.PkgPath() == "net/netip" // their pointers lead to constants
-			}
-		}
-		return true
-	default:
-		return isScalar(t.Kind())
-	}
-}
 
 // rootName begins the path by which an error names a field.
 func rootName(t reflect.Type) string { return cmp.Or(t.Name(), "("+t.String()+")") }

@@ -1,9 +1,7 @@
 package engine
 
 import (
-	"bytes"
 	"cmp"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -45,7 +43,6 @@ type Fill struct {
 	policy *Policy
 	place  place
 	paths  [2]purge.Subject
-	parent *Fill
 	permit
 	flight *flight // nil if nobody waits for the run
 	lessons
@@ -56,8 +53,8 @@ type Fill struct {
 	timeout  *time.Timer
 	settling sync.Once
 	ending   atomic.Pointer[Ending]
-	// outdated is set once the run has used something that was not fresh.
-	outdated atomic.Bool
+	// lineage is shared by the fills of one run.
+	*lineage
 }
 
 // Ending is how a fill has settled.
@@ -70,7 +67,7 @@ type Ending struct {
 func (s *Search) newFill(p permit, f *flight) *Fill {
 	e := s.engine
 	fill := &Fill{
-		engine: e, policy: s.query.Policy, place: s.place, paths: s.query.Paths, parent: s.query.Parent,
+		engine: e, policy: s.query.Policy, place: s.place, paths: s.query.Paths, lineage: &lineage{parent: s.query.Parent},
 		permit: p, flight: f, lessons: s.lessons, staleIfError: s.query.StaleIfError, began: e.Now(), stamp: e.log.Stamp(),
 	}
 	fill.redisFailed = s.redisFailed || !e.log.Trusted(fill.began)
@@ -122,13 +119,6 @@ func (f *Fill) Ending() *Ending { return f.ending.Load() }
 func (f *Fill) OnTimeout(expire func()) {
 	if !f.Alone() {
 		f.timeout = f.engine.AfterFunc(f.policy.FillTimeout, expire)
-	}
-}
-
-// Inherit says that the run has used an item. If that is not fresh, nor will its result be.
-func (f *Fill) Inherit(it *Item) {
-	if !it.IsNote() && (!f.engine.vouched(it) || it.StaleAt() <= f.engine.Now()) {
-		f.outdated.Store(true)
 	}
 }
 
@@ -193,13 +183,14 @@ func (f *Fill) streak(note *entry.Entry) int {
 
 // Fail settles a fill whose run has failed. describe returns what its waiters
 // get, with the values of its variant and any error that cannot cross Redis.
+// Its flag Final spares the herd a second try.
 func (f *Fill) Fail(why reason.Code, describe func() (e entry.Entry, variant []byte, local error)) {
 	f.settle(Ending{why, true}, func() Record {
 		if f.Alone() {
 			return Record{}
 		}
 		e, variant, local := describe()
-		e.Kind, e.Reason, e.Flags = entry.Failure, why.String(), entry.Final.If(f.setback != 0)
+		e.Kind, e.Reason, e.Flags = entry.Failure, why.String(), e.Flags&entry.Final|entry.Final.If(f.setback != 0)
 		e.Streak = f.streak(&e)
 		e.Keep = max(HerdKeep, 2*backoff(e.Streak))
 		return f.Seal(e, variant, local)
@@ -237,14 +228,4 @@ func (f *Fill) Close() {
 	}
 	f.FreeSlot()
 	f.Abandon(reason.Unanswered)
-}
-
-// within reports whether f, or a fill around it, is for the key. f may be nil.
-func (f *Fill) within(e *Engine, k Key) bool {
-	return f != nil && (f.engine == e && bytes.Equal(f.place.Bytes, k.Bytes) || f.parent.within(e, k))
-}
-
-// covers reports whether a run within f needs no slot of its own under l. Either may be nil.
-func (f *Fill) covers(l *Limit) bool {
-	return l == nil || f != nil && (f.ticket != nil && slices.Contains(f.ticket.limits, l) || f.parent.covers(l))
 }

@@ -92,6 +92,16 @@ func (t *flights) beginRefresh(key []byte) *flight {
 	return t.open(key, true)
 }
 
+// widenRefresh is beginRefresh for a further key of a refresh, which needs no room and no end of its own.
+func (t *flights) widenRefresh(key []byte) *flight {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.byKey[string(key)] != nil {
+		return nil
+	}
+	return t.open(key, true)
+}
+
 func (t *flights) endRefresh() {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -3,6 +3,7 @@ package engine
 import (
 	"bytes"
 	"errors"
+	"time"
 
 	"github.com/corral/corral/internal/entry"
 	"github.com/corral/corral/internal/reason"
@@ -33,7 +34,7 @@ func (f *Fill) sealAt(variant []byte, e entry.Entry, local error) Record {
 	clock, holdOff := f.engine.clock, f.engine.config.PurgeHoldOff
 	it := &Item{
 		Entry: e, Key: string(f.place.Bytes[:f.place.Base]) + string(variant), Err: local,
-		At: clock.Now(), Began: f.began, Since: f.stamp.Generation,
+		At: clock.Now(), Began: f.began - time.Duration(f.backdated.Load()), Since: f.stamp.Generation,
 	}
 	it.Epoch, it.Seq, it.Paths, it.Ended = f.stamp.Epoch, f.stamp.Seq, f.paths, clock.Shared(it.At)
 	it.Prepare()

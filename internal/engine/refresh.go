@@ -36,6 +36,10 @@ type Refresh struct {
 // TryRefresh returns the right to renew the copy that the search has found, or
 // nil if that is not due or not this caller's to do. It never waits.
 func (s *Search) TryRefresh(it *Item) *Refresh {
+	return s.tryRefresh(it, s.engine.flights.beginRefresh)
+}
+
+func (s *Search) tryRefresh(it *Item, begin func(key []byte) *flight) *Refresh {
 	e, next := s.engine, it.NextRefresh.Load()
 	if s.query.Alone || !e.refreshDue(it, s.query.Policy, s.now) || !it.NextRefresh.CompareAndSwap(next, int64(s.now+refreshSpacing)) {
 		return nil
@@ -50,7 +54,7 @@ func (s *Search) TryRefresh(it *Item) *Refresh {
 	if r.search.recall().Kind != None {
 		return nil // backing off, or just replaced
 	}
-	if r.flight = e.flights.beginRefresh(s.place.Bytes); r.flight == nil {
+	if r.flight = begin(s.place.Bytes); r.flight == nil {
 		return nil
 	}
 	return r

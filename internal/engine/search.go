@@ -18,6 +18,10 @@ const maxPurgedWaits = 2
 type Search struct {
 	finder
 	ctx context.Context
+	// batched is set if the search is one of several, which take a slot and wait together.
+	batched bool
+	// purgedWaits counts the runs on other instances during which a purge came.
+	purgedWaits int
 }
 
 // Search begins a search, which waits no longer than ctx lasts.
@@ -83,7 +87,7 @@ func (s *Search) attempt() (Result, *Fill) {
 	switch {
 	case alone:
 		return Result{Kind: pass}, nil
-	case s.now-s.arrival.at > 3*q.Policy.FillTimeout+e.config.LockTTL: // two failed runs would have ended by now
+	case s.overdue():
 		return Result{Kind: Refused, Why: reason.Timeout}, nil
 	}
 	f, leads := e.flights.join(q.Key.Bytes, s.arrival.oldestRun)
@@ -91,6 +95,11 @@ func (s *Search) attempt() (Result, *Fill) {
 		return s.lead(f)
 	}
 	return s.follow(f), nil
+}
+
+// overdue reports whether two failed runs would have ended by now.
+func (s *Search) overdue() bool {
+	return s.now-s.arrival.at > 3*s.query.Policy.FillTimeout+s.engine.config.LockTTL
 }
 
 // follow waits for the flight that another caller here leads.
@@ -135,26 +144,31 @@ func (s *Search) lead(f *flight) (r Result, fill *Fill) {
 // contend takes the key's lock, or waits for its holder. Either way it looks
 // again, because a run may have ended since the last look.
 func (s *Search) contend(f *flight) (Result, *Fill) {
-	for purgedWaits := 0; ; {
+	for {
 		r, fill, held := s.claim(f)
-		if !held {
+		if !held || s.batched {
 			return r, fill
 		}
 		if s.renewing != nil && !s.background {
 			return Result{Kind: pass}, nil // its caller has the old copy, and need not wait
 		}
-		generation := s.engine.log.Generation()
-		if !s.awaitHolder() {
-			return Result{Kind: Refused, Why: reason.ClientGone}, nil
-		}
-		if generation != s.engine.log.Generation() {
-			purgedWaits++
-		}
-		s.impatient = s.impatient || purgedWaits == maxPurgedWaits
-		if r := s.reread(); r.Kind != None {
+		if r := s.outwait(); r.Kind != None {
 			return r, nil
 		}
 	}
+}
+
+// outwait waits until the key's lock is free, and looks at what its holder has left.
+func (s *Search) outwait() Result {
+	generation := s.engine.log.Generation()
+	if !s.awaitHolder() {
+		return Result{Kind: Refused, Why: reason.ClientGone}
+	}
+	if generation != s.engine.log.Generation() {
+		s.purgedWaits++
+	}
+	s.impatient = s.impatient || s.purgedWaits == maxPurgedWaits
+	return s.reread()
 }
 
 // claim takes a slot and then the lock. It keeps them only if it returns a Fill.
@@ -165,8 +179,10 @@ func (s *Search) claim(f *flight) (r Result, fill *Fill, held bool) {
 			p.giveBack()
 		}
 	}()
-	if p.ticket, r = s.enqueue(f); r.Kind != None {
-		return r, nil, false
+	if !s.batched {
+		if p.ticket, r = s.enqueue(f); r.Kind != None {
+			return r, nil, false
+		}
 	}
 	if s.reachRedis() {
 		var err error

@@ -23,6 +23,20 @@ type Detached struct {
 // Detach copies the shared values and plain data of ctx. With all, it leaves
 // every other value in reach too.
 func (k *Keys) Detach(ctx context.Context, all bool) *Detached {
+	return k.detach(ctx, all, func(any) bool { return true })
+}
+
+// DetachWanted is Detach for a context that may be a run's, for which a copy counts as a
+// read. There it copies only shared values, and those that runs have wanted or Asked for.
+func (k *Keys) DetachWanted(ctx context.Context, asked []string) *Detached {
+	watched := Of(ctx) != nil
+	return k.detach(ctx, false, func(of any) bool {
+		key := k.learn(of)
+		return !watched || key.shared || key.wanted.Load() || slices.Contains(asked, key.name)
+	})
+}
+
+func (k *Keys) detach(ctx context.Context, all bool, mayRead func(of any) bool) *Detached {
 	d := &Detached{Context: context.Background(), values: map[any]any{}}
 	var keys []any
 	opaque := walk(ctx, func(key any) { keys = append(keys, key) })
@@ -36,7 +50,9 @@ func (k *Keys) Detach(ctx context.Context, all bool) *Detached {
 		}
 	}
 	for _, of := range keys {
-		if value := ctx.Value(of); all || value == nil || sortOf(value).plain || k.learn(of).portable(value) {
+		if !mayRead(of) {
+			d.opaque = true
+		} else if value := ctx.Value(of); all || value == nil || sortOf(value).plain || k.learn(of).portable(value) {
 			d.values[of] = ownCopy(value)
 		} else {
 			if d.withheld == nil {

@@ -35,6 +35,8 @@ type key struct {
 	shared bool
 	// learnt is false for a key that the table cannot hold.
 	learnt bool
+	// wanted is set once a run has asked for it.
+	wanted atomic.Bool
 }
 
 // NewKeys returns a route's keys, of which none is known yet.

@@ -90,19 +90,20 @@ func sortOf(value any) sort {
 	t := reflect.TypeOf(value)
 	known, ok := sorts.Load(t)
 	if !ok {
-		known = sort{slices.Contains(loggerTypes, typeName(t)), isPlain(t), isPooled(t)}
+		known = sort{slices.Contains(loggerTypes, typeName(t)), Plain(t), isPooled(t)}
 		sorts.Store(t, known)
 	}
 	return known.(sort)
 }
 
-func isPlain(t reflect.Type) bool {
+// Plain reports whether a type's values point to nothing that can change.
+func Plain(t reflect.Type) bool {
 	switch kind := t.Kind(); kind {
 	case reflect.Array:
-		return isPlain(t.Elem())
+		return Plain(t.Elem())
 	case reflect.Struct:
 		for field := range t.Fields() {
-			if !isPlain(field.Type) {
+			if !Plain(field.Type) {
 				return t.PkgPath() == "time" || t.PkgPath() == "net/netip" // their pointers lead to constants
 			}
 		}

@@ -1,8 +1,8 @@
 package watch
 
 import (
-	"cmp"
 	"context"
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -38,7 +38,7 @@ type Run struct {
 	mu       sync.Mutex
 	asked    []*key
 	personal []string
-	tags     []string
+	tags     map[string]struct{}
 	headers  []unsafe.Pointer
 	ended    bool
 	refusal  reason.Code
@@ -104,6 +104,9 @@ func (r *Run) Value(of any) any {
 		}
 	}
 	key := r.keys.learn(of)
+	if !key.wanted.Load() {
+		key.wanted.Store(true)
+	}
 	if key.shared || value != nil && !key.personal(value) {
 		return value
 	}
@@ -146,11 +149,14 @@ func (r *Run) Personal() []string {
 	return slices.Clip(r.personal)
 }
 
-// Refuse keeps the run's result for its own caller. The first reason counts.
+// Refuse keeps the run's result for its own caller. The first reason counts, but
+// NoStore always does, because it keeps even an error private.
 func (r *Run) Refuse(why reason.Code) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.refusal = cmp.Or(r.refusal, why)
+	if r.refusal == reason.None || why == reason.NoStore {
+		r.refusal = why
+	}
 }
 
 // Refusal returns the reason that Refuse was given, if any.
@@ -170,13 +176,28 @@ func (r *Run) Use(it *engine.Item) {
 func (r *Run) Tag(tags ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.tags = append(r.tags, tags...)
+	if r.tags == nil && len(tags) > 0 {
+		r.tags = map[string]struct{}{}
+	}
+	for _, tag := range tags {
+		if len(r.tags) <= maxTags { // one more shows that they are too many
+			r.tags[tag] = struct{}{}
+		}
+	}
 }
 
 // Tags returns the result's tags, sorted, and whether they are within the limits.
 func (r *Run) Tags() (tags []string, ok bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	tags = slices.Compact(slices.Sorted(slices.Values(r.tags)))
+	tags = slices.Sorted(maps.Keys(r.tags))
 	return tags, len(tags) <= maxTags && !slices.ContainsFunc(tags, func(tag string) bool { return len(tag) > maxTagBytes })
+}
+
+// Unwatched returns a context whose reads count for no run: ctx, or else what is beneath its runs.
+func Unwatched(ctx context.Context) context.Context {
+	if run := Of(ctx); run != nil {
+		return Unwatched(run.ctx)
+	}
+	return ctx
 }

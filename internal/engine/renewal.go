@@ -1,0 +1,62 @@
+package engine
+
+import "github.com/corral/corral/internal/reason"
+
+// Renewal is a [Refresh] for the keys of a batch, which one run renews. Its
+// holder may hand it to another goroutine, and must Close it.
+type Renewal struct {
+	// Members have the Result that they had in the batch, until Acquire.
+	Members Batch
+}
+
+// TryRefresh is [Search.TryRefresh] for all the copies that the batch has found.
+func (b Batch) TryRefresh() *Renewal {
+	var due Batch
+	for _, m := range b {
+		if m.Result.Kind != Hit && (m.Result.Kind != Stale || m.Result.Why == reason.StaleIfError) {
+			continue
+		}
+		s := m.search
+		begin := s.engine.flights.widenRefresh
+		if s.now = s.engine.Now(); len(due) == 0 {
+			begin = s.engine.flights.beginRefresh
+		}
+		if r := s.tryRefresh(m.Result.Item, begin); r != nil {
+			due = append(due, &Member{Index: m.Index, Result: m.Result, search: &r.search, refresh: r})
+		}
+	}
+	if len(due) == 0 {
+		return nil
+	}
+	return &Renewal{due}
+}
+
+// Detach is [Refresh.Detach].
+func (r *Renewal) Detach(fit func(*Item) Fit) {
+	for _, m := range r.Members {
+		m.refresh.Detach(fit)
+	}
+}
+
+// Acquire returns the members that the run is to fill, whose fills the caller
+// must Close. Of the others, those with a fresh copy already have a Hit.
+func (r *Renewal) Acquire() Batch {
+	renew := func(m *Member) (found Result) {
+		m.search.batched = len(r.Members) > 1
+		found, m.Fill = m.refresh.Acquire()
+		return found
+	}
+	if len(r.Members) > 1 {
+		return r.Members.claim(renew)
+	}
+	r.Members.step(renew)
+	return r.Members.where(func(m *Member) bool { return m.Fill != nil })
+}
+
+// Close ends the renewal. Call it once, after the Close of any Fill.
+func (r *Renewal) Close() {
+	for _, m := range r.Members[1:] {
+		m.search.engine.flights.land(m.refresh.flight, landing{})
+	}
+	r.Members[0].refresh.Close()
+}
