@@ -33,6 +33,7 @@ var sections = []struct {
 }{
 	{"memory", memoryHit}, {"http", overHTTP}, {"redis", redisHits}, {"herd", herd}, {"miss", misses},
 	{"zipf", zipf}, {"wide", wide}, {"purge", purges}, {"instances", instances}, {"keys", manyKeys},
+	{"values", typedValues},
 }
 
 func main() {
