@@ -122,7 +122,12 @@ func isMomentary(name string) bool {
 
 // Momentary returns the handler's fields that are for its own client, and for no other.
 func (r Recording) Momentary() []entry.Field {
-	return slices.DeleteFunc(Changes(r.Outer, r.Head), func(f entry.Field) bool { return !isMomentary(f.Name) })
+	for name := range r.Head {
+		if isMomentary(name) { // few heads have any
+			return slices.DeleteFunc(Changes(r.Outer, r.Head), func(f entry.Field) bool { return !isMomentary(f.Name) })
+		}
+	}
+	return nil
 }
 
 // Describe returns the entry of a recording, without what belongs to one

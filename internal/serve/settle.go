@@ -178,6 +178,11 @@ func (r *run) keep(tags []string) {
 	recording := rec.recording()
 	record := r.seal(recording, tags)
 	r.reportKept(record)
+	if r.values != nil {
+		r.fill.Commit(record)
+		x.Status = rec.status
+		return
+	}
 	if rec.exposed.Load() {
 		rec.body.end(true)
 		r.fill.Commit(record)
