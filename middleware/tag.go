@@ -26,7 +26,8 @@ func TagContext(ctx context.Context, tags ...string) {
 
 // NoStore keeps the result of the handler or loader that ctx belongs to for its
 // own caller: it is neither stored nor given to those who wait for it. It takes
-// the contexts that [TagContext] does, from any goroutine.
+// the contexts that [TagContext] does, from any goroutine. Under Public or
+// Partition, call it before a large body, which waiters may get as it is written.
 func NoStore(ctx context.Context) {
 	if run := watch.Within(ctx); run != nil {
 		run.Refuse(reason.NoStore)

@@ -7,9 +7,9 @@ package rules
 // theirs for a visitor's country, device and identity.
 var harmlessHeaders = []string{
 	// Browsers and HTTP clients
-	"Accept", "Accept-Charset", "Accept-Encoding", "Accept-Language", "Alt-Used", "Cache-Control", "Connect-Timeout-Ms",
+	"Accept-Charset", "Accept-Encoding", "Accept-Language", "Alt-Used", "Connect-Timeout-Ms",
 	"Connection", "Content-Length", "Dnt", "Early-Data", "Expect", "Grpc-Timeout", "Host", "Http2-Settings", "If-Range",
-	"Keep-Alive", "Max-Forwards", "Pragma", "Priority", "Proxy-Connection", "Purpose", "Referer", "Save-Data",
+	"Keep-Alive", "Max-Forwards", "Priority", "Proxy-Connection", "Purpose", "Referer", "Save-Data",
 	"Sec-Ch-Ua", "Sec-Ch-Ua-Mobile", "Sec-Ch-Ua-Platform", "Sec-Fetch-*", "Sec-Gpc", "Sec-Purpose",
 	"Sec-Speculation-Tags", "Te", "Upgrade-Insecure-Requests", "User-Agent", "X-Moz", "X-Purpose", "X-Sec-Purpose",
 	"Amz-Sdk-Invocation-Id", "Amz-Sdk-Request", "Postman-Token", "X-Turbo-Request-Id",

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 
@@ -37,6 +38,9 @@ func (p *Policy) Prepare(version string) {
 	}
 	p.shape = entry.AppendText([]byte{sharing}, version)
 }
+
+// KeyScheme is the same for policies that make the same keys.
+func (p *Policy) KeyScheme() string { return fmt.Sprintf("%q %q %q", p.shape, p.Vary, p.IgnoreQuery) }
 
 // Cautious reports whether the user has not said who gets the same answer.
 func (p *Policy) Cautious() bool { return !p.Public && !p.Partitioned }

@@ -42,16 +42,21 @@ func (x *exchange) accept(r engine.Result) {
 	}
 }
 
-// answer sends a response that the request did not run the handler for.
-func (x *exchange) answer(r engine.Result, now clock.Instant) {
+// answer sends a response that the request did not run the handler for, unless
+// the budget has no room for it. The request is then over budget.
+func (x *exchange) answer(r engine.Result, now clock.Instant) bool {
+	// A run on this instance has had its room, and a run must not follow a failure.
+	madeHere := r.Kind == engine.Shared && r.Item.Began != clock.LongAgo
+	needed := madeHere || r.Kind == engine.Failed || r.Why == reason.StaleIfError || x.request.Method == http.MethodHead
 	budget := &x.route.cache.Engine.Budget
-	if !budget.Hold(r.Item, x.Ran || x.request.Method == http.MethodHead) {
-		x.bypass(reason.MemoryFull)
-		return
+	if !budget.Hold(r.Item, needed) {
+		x.overBudget = true
+		return false
 	}
 	defer budget.Release(r.Item)
 	x.accept(r)
 	x.writeBody(x.writeHead(r.Item, now))
+	return true
 }
 
 // refuse sends corral's own answer.
@@ -99,7 +104,7 @@ func (x *exchange) follow(r engine.Result) bool {
 		x.header["Content-Length"] = []string{strconv.Itoa(body.declared)}
 	}
 	x.writeHead(r.Item, r.Item.At)
-	if !body.copyWhole(x.request.Context(), x.w) && !breakOff(x.w) {
+	if !body.copyTo(x.request.Context(), x.w, true) && !breakOff(x.w) {
 		panic(http.ErrAbortHandler) // the only way that is left, behind a writer that hides the connection
 	}
 	return true

@@ -51,7 +51,7 @@ func (c *Cache) register(rt *Route) {
 	if p.Compress {
 		c.compresses.Store(true)
 	}
-	c.shapes.LoadOrStore(fmt.Sprintf("%v %q %q", []bool{p.Public, p.Partitioned, p.Keyed, p.IgnoreHost, p.Compress}, p.Vary, p.IgnoreQuery), rt)
+	c.shapes.LoadOrStore(p.KeyScheme(), rt)
 	c.Engine.Follow()
 }
 

@@ -163,29 +163,3 @@ func (nobody) Flush()                           {}
 func (nobody) SetReadDeadline(time.Time) error  { return nil }
 func (nobody) SetWriteDeadline(time.Time) error { return nil }
 func (nobody) EnableFullDuplex() error          { return nil }
-
-// Tag adds tags to the response that w belongs to.
-func Tag(w http.ResponseWriter, tags []string) {
-	h := w.Header()
-	if run := watch.Adopter(h); run != nil {
-		run.Tag(tags...)
-	} else if !isUnrecorded(w) {
-		watch.PutTags(h, tags)
-	}
-}
-
-// isUnrecorded reports whether w leads to a writer of corral's own that has no use for tags.
-func isUnrecorded(w http.ResponseWriter) bool {
-	for {
-		switch wrapper := w.(type) {
-		case *clientWriter:
-			return true
-		case *recorder:
-			return watch.Adopter(wrapper.header) == nil
-		case interface{ Unwrap() http.ResponseWriter }:
-			w = wrapper.Unwrap()
-		default:
-			return false
-		}
-	}
-}

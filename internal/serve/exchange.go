@@ -25,8 +25,10 @@ type exchange struct {
 	request  rules.Request
 	// parent is the run within which the request is made, if any.
 	parent *watch.Run
-	// personal is why only a public response will do for the request, if that is so.
-	personal reason.Code
+	// credentials is why only a public response will do for the request, if that is so.
+	credentials reason.Code
+	// overBudget is set once there has been no room to send the request a large copy.
+	overBudget bool
 	// reserved is what the request's own body takes of the budget.
 	reserved int
 	report
@@ -88,15 +90,15 @@ func (x *exchange) screenIdentity() reason.Code {
 	}
 	if values, ok := x.chain.(keeper); ok {
 		x.endpoint.keys.Personal(looseValues(values), func(name string, _ bool) {
-			x.personal = reason.ContextValue
+			x.credentials = reason.ContextValue
 			x.endpoint.tally.Advise(rt.cache.Logger, stats.GinKey, name)
 		})
 	}
 	if q.Traits.Has(rules.Credentials) {
-		x.personal = reason.Credentials
+		x.credentials = reason.Credentials
 	}
-	if x.personal != reason.None && x.endpoint.answers.Load() == answersPrivate {
-		return x.personal
+	if x.credentials != reason.None && x.endpoint.answers.Load() == answersPrivate {
+		return x.credentials
 	}
 	return reason.None
 }
@@ -139,8 +141,9 @@ func (x *exchange) answerFromMemory() bool {
 		case fit == engine.Elsewhere:
 			x.selectVariant(found.Item)
 		case fit == engine.Suits && (found.Kind == engine.Hit || found.Kind == engine.Stale && !borrows):
-			x.answer(found, now)
-			return true
+			if x.answer(found, now) {
+				return true
+			}
 		case borrows: // a HEAD's own entry may be fresher than its GET's
 			x.request.OwnHead, x.request.Vary = true, nil
 		default:
@@ -159,7 +162,7 @@ func (x *exchange) bypass(why reason.Code) {
 	x.takeOverFromOuter()
 	r := rules.WithHandlersTags(x.withContent(), x.route.cache.compresses.Load())
 	out := &clientWriter{ResponseWriter: x.w, ctx: r.Context(), label: x.label()}
-	if why == x.personal {
+	if why == x.credentials {
 		out.policy, out.watcher = &x.route.Rules, x.endpoint
 	}
 	defer func() { x.Status = out.finish() }()

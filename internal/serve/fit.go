@@ -20,7 +20,7 @@ func (x *exchange) fit(it *engine.Item) engine.Fit {
 	case it.Kind == entry.Variants, it.Kind == entry.Pass && it.Reason == reason.Partial.String() && !q.Ranged():
 		return engine.Irrelevant
 	case it.Flags.Has(entry.Personal):
-		return [...]engine.Fit{watch.Absent: engine.Irrelevant, watch.Present: engine.Suits, watch.Unknown: engine.Unsure}[x.identity(it)]
+		return [...]engine.Fit{watch.Absent: engine.Irrelevant, watch.Present: engine.Suits, watch.Unknown: engine.Unsure}[x.presence(it)]
 	}
 	return engine.Suits
 }
@@ -31,7 +31,7 @@ func (x *exchange) fitOfResponse(it *engine.Item) engine.Fit {
 		return engine.Elsewhere
 	}
 	if !it.Flags.Has(entry.Public) && q.Policy.Cautious() {
-		switch x.identity(it) {
+		switch x.presence(it) {
 		case watch.Present:
 			return engine.Personal
 		case watch.Unknown:
@@ -40,17 +40,17 @@ func (x *exchange) fitOfResponse(it *engine.Item) engine.Fit {
 		}
 	}
 	switch {
-	case q.Excluded(&p.Page):
+	case q.Excluded(&p.Page), x.overBudget && it.BodyBytes() > engine.Unbudgeted:
 		return engine.Unsuited
-	case p.live != nil && (!q.WantsWhole() || q.Conditional()):
+	case p.live != nil && (!q.WantsWhole() || q.Conditional() || x.parent != nil && !q.Nested): // a parent needs its tags
 		return engine.Irrelevant
 	}
 	return engine.Suits
 }
 
-// identity reports whether the request has credentials, or a value that the item's run asked for.
-func (x *exchange) identity(it *engine.Item) watch.Presence {
-	if x.personal != reason.None {
+// presence reports whether the request has credentials, or a value that the item's run asked for.
+func (x *exchange) presence(it *engine.Item) watch.Presence {
+	if x.credentials != reason.None {
 		return watch.Present
 	}
 	return x.endpoint.keys.Find(x.request.Context(), it.Terms.Asked)

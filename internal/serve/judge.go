@@ -8,115 +8,85 @@ import (
 	"time"
 
 	"github.com/corral/corral/internal/clock"
-	"github.com/corral/corral/internal/engine"
 	"github.com/corral/corral/internal/reason"
 	"github.com/corral/corral/internal/rules"
+	"github.com/corral/corral/internal/watch"
 )
 
-// judgement is what a run's response has shown so far. The recorder's lock guards it.
-type judgement struct {
-	// validating is the copy whose validators the handler was given.
-	validating *engine.Item
-	// unranged is set if the handler was asked for the whole body, whatever the client asked.
-	unranged bool
+// judge holds what a run's response has shown so far, and says who may have it.
+type judge struct {
+	x   *exchange
+	rec *recorder
+	ctx *watch.Run
 
 	verdict  rules.Verdict
 	received time.Time
 	// failing is set by a status that makes the run a failure.
 	failing bool
-	// cutOff is set if the handler has stopped before the end of its response.
-	cutOff bool
 	// nonced is the head as it was sent, if its security policy has a nonce.
 	nonced http.Header
-	// route is the pattern that the handler matched.
-	route string
 }
 
-// onHead judges the response as soon as its head is known, so that one which
-// cannot be shared releases its herd and passes straight through.
-func (r *run) onHead() {
-	rec, old := &r.rec, r.validating
-	renews := old != nil && rec.status == http.StatusNotModified
-	if renews {
-		rec.status, rec.head = old.Status, rules.Renew(&old.Entry, rec.outer, rec.head)
-		r.ctx.Tag(old.Tags...)
-	}
-	r.assess(rec.status, rec.head)
-	// A rate limit or an ended context says no more about the resource than an error does.
-	r.failing = rec.status >= http.StatusInternalServerError && (r.hasStandIn || r.verdict.Keep == 0) ||
-		rec.status == http.StatusTooManyRequests && r.fill.Refreshes() ||
-		rec.status >= http.StatusBadRequest && r.ctx.Interrupted() != nil
-	if why := cmp.Or(r.private(), r.verdict.Refusal); why != reason.None && !r.failing {
-		r.passThrough(why)
-	}
-	if renews {
-		_, _ = rec.write(old.Bodies[rules.Identity])
-		rec.sealed = true
-	}
-}
-
-func (r *run) onTags(tags []string) { r.ctx.Tag(tags...) }
-
-func (r *run) assess(status int, head http.Header) {
-	x := r.x
-	r.received = clock.Wall()
-	r.verdict = x.request.Judge(rules.Response{
-		Status: status, Header: head, Received: r.received, Delay: x.route.cache.Engine.Now() - r.fill.Began(), Luck: rand.Float64(),
+func (j *judge) assess(status int, head http.Header) {
+	x := j.x
+	j.received = clock.Wall()
+	j.verdict = x.request.Judge(rules.Response{
+		Status: status, Header: head, Received: j.received, Delay: x.route.cache.Engine.Now() - j.ctx.Fill.Began(), Luck: rand.Float64(),
 	})
-	if r.verdict.Public {
+	if j.verdict.Public {
 		x.endpoint.sawPublic()
-	} else if x.personal != reason.None {
+	} else if x.credentials != reason.None {
 		x.endpoint.answers.CompareAndSwap(answersUnknown, answersPrivate)
 	}
 }
 
 // personal returns why the response may depend on who is asking, unless it says that it is public.
-func (r *run) personal() reason.Code {
-	if r.verdict.Public {
+func (j *judge) personal() reason.Code {
+	if j.verdict.Public {
 		return reason.None
 	}
-	return r.identified()
+	return j.identity()
 }
 
-// identified returns how the handler could tell who is asking. Any goroutine may call it.
-func (r *run) identified() reason.Code {
-	if r.x.personal == reason.None && r.x.route.Rules.Cautious() && len(r.ctx.Personal()) > 0 {
+// identity returns how the handler could tell who is asking. Any goroutine may call it.
+func (j *judge) identity() reason.Code {
+	if j.x.credentials == reason.None && j.x.route.Rules.Cautious() && len(j.ctx.Personal()) > 0 {
 		return reason.ContextValue
 	}
-	return r.x.personal
+	return j.x.credentials
 }
 
-// private returns why the response is for its own client only, whatever its head says.
-func (r *run) private() reason.Code {
+// refusal returns why the response is for its own client only, whatever its head says.
+func (j *judge) refusal() reason.Code {
 	// The handler may reach the client's header by way of outer middleware's writer.
-	if r.personal() == reason.None && !r.rec.exposed.Load() && len(r.x.header["Set-Cookie"]) > r.rec.outerCookies {
+	if j.personal() == reason.None && !j.rec.exposed.Load() && len(j.x.header["Set-Cookie"]) > j.rec.outerCookies {
 		return reason.SetCookie
 	}
-	return cmp.Or(r.personal(), r.ctx.Refusal())
+	return cmp.Or(j.personal(), j.ctx.Refusal())
 }
 
 // expose sends the handler's own head, if that is still to do, and returns why
 // the response is private, if it is.
-func (r *run) expose(label []string) reason.Code {
-	if r.rec.exposed.Load() {
+func (j *judge) expose(label []string) reason.Code {
+	if j.rec.exposed.Load() {
 		return reason.None
 	}
-	why := r.private()
-	r.rec.relabel(label)
-	r.rec.sendHead()
-	return cmp.Or(why, r.judgeSentHead(true))
+	why := j.refusal()
+	j.rec.relabel(label)
+	j.rec.sendHead()
+	return cmp.Or(why, j.sentHead(true))
 }
 
-// judgeSentHead takes in what outer middleware has added as the head went by. It
+// sentHead takes in what outer middleware has added as the head went by. It
 // returns why that makes the response private, if it does.
-func (r *run) judgeSentHead(hasBody bool) reason.Code {
-	x := r.x
+func (j *judge) sentHead(hasBody bool) reason.Code {
+	x := j.x
 	if hasBody { // without one, outer middleware may still want to write its own
 		x.chain.Commit(x.w)
 	}
 	h := x.w.Header()
 	if rules.HasNonce(h) {
-		r.nonced = h.Clone()
+		j.nonced = h.Clone()
 	}
 	names, all := rules.OuterVary(h)
 	switch {
@@ -125,33 +95,33 @@ func (r *run) judgeSentHead(hasBody bool) reason.Code {
 	case all:
 		return reason.VaryAll
 	}
-	r.verdict.Vary = rules.Union(r.verdict.Vary, x.request.Unkeyed(names))
+	j.verdict.Vary = rules.Union(j.verdict.Vary, x.request.Unkeyed(names))
 	return reason.None
 }
 
 // holdsNonce reports whether the body is good with this response's security policy only.
-func (r *run) holdsNonce(body []byte) bool {
-	encoded := rules.Encoded(r.rec.head) && !r.x.request.OuterEncodes()
-	return rules.HoldsNonce(r.rec.head, body, encoded) || rules.HoldsNonce(r.nonced, body, encoded)
+func (j *judge) holdsNonce(body []byte) bool {
+	encoded := rules.Encoded(j.rec.head) && !j.x.request.OuterEncodes()
+	return rules.HoldsNonce(j.rec.head, body, encoded) || rules.HoldsNonce(j.nonced, body, encoded)
 }
 
 // refusalAtEnd finds what only the finished response shows, and gathers its tags.
-func (r *run) refusalAtEnd() ([]string, reason.Code) {
-	rec := &r.rec
+func (j *judge) refusalAtEnd() ([]string, reason.Code) {
+	rec := j.rec
 	groups, parsed := rules.Groups(rec.head["Cache-Groups"])
-	r.ctx.Tag(groups...)
-	tags, within := r.ctx.Tags()
+	j.ctx.Tag(groups...)
+	tags, within := j.ctx.Tags()
 	for name := range rec.header {
 		if strings.HasPrefix(name, http.TrailerPrefix) {
 			return nil, reason.Trailers
 		}
 	}
-	switch why := r.private(); {
+	switch why := j.refusal(); {
 	case why != reason.None:
 		return nil, why
 	case len(rec.header["Set-Cookie"]) > 0:
 		return nil, reason.SetCookie
-	case r.holdsNonce(rec.body.contents()):
+	case j.holdsNonce(rec.body.contents()):
 		return nil, reason.Nonce
 	case !parsed:
 		return nil, reason.BadGroups // no purge could reach it
@@ -162,9 +132,9 @@ func (r *run) refusalAtEnd() ([]string, reason.Code) {
 }
 
 // incomplete reports whether a response that has begun says that it is not whole.
-func (r *run) incomplete() bool {
-	rec, size := &r.rec, len(r.rec.body.contents())
+func (j *judge) incomplete() bool {
+	rec, size := j.rec, len(j.rec.body.contents())
 	declared, known := rules.ContentLength(rec.head)
-	short := known && rec.phase < passing && declared != int64(size) && r.x.request.Method != http.MethodHead && rules.BodyAllowed(rec.status)
-	return short || rec.failedLate || r.x.err != nil && size > 0 || rec.status != 0 && !rec.sealed && rules.ErrorFollows(rec.head, rec.header)
+	short := known && rec.phase < passing && declared != int64(size) && j.x.request.Method != http.MethodHead && rules.BodyAllowed(rec.status)
+	return short || rec.failedLate || j.x.err != nil && size > 0 || rec.status != 0 && !rec.sealed && rules.ErrorFollows(rec.head, rec.header)
 }

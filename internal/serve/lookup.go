@@ -20,7 +20,7 @@ func newLookup(x *exchange) lookup {
 	rt, q := x.route, &x.request
 	query := engine.Query{Policy: &rt.Engine, Key: x.key(make([]byte, 0, 128)), Paths: pathSubjects(q.Request), Fit: x.fit}
 	// Requests with credentials never wait for each other until the route has given a public response.
-	query.Unlimited = x.personal != reason.None
+	query.Unlimited = x.credentials != reason.None
 	query.Alone = query.Unlimited && x.endpoint.answers.Load() != answersPublic || !x.mayRun()
 	if x.parent != nil {
 		query.Parent = x.parent.Fill
@@ -57,8 +57,7 @@ func find(x *exchange) {
 		return
 	}
 	switch r := l.look(); {
-	case r.Kind != engine.None:
-		l.answer(r)
+	case r.Kind != engine.None && l.answer(r):
 	case x.onlyIfCached():
 		x.refuse(reason.OnlyIfCached, http.StatusGatewayTimeout)
 	default:
@@ -69,8 +68,9 @@ func find(x *exchange) {
 // acquire answers from a copy, from another request's run, or from a run of its own.
 func (l lookup) acquire() {
 	x := l.x
-	for {
+	for answered := false; !answered; {
 		r, fill := l.search.Acquire()
+		answered = true
 		x.Wait, x.Waited = l.search.Waited()
 		x.forward = l.forward()
 		switch {
@@ -78,19 +78,16 @@ func (l lookup) acquire() {
 			runHandler(x, fill, nil)
 		case r.Kind == engine.Moved:
 			l.move(r.Item)
-			continue
+			answered = false
 		case r.Kind == engine.Live:
-			if !x.follow(r) {
-				continue
-			}
+			answered = x.follow(r)
 		case r.Kind == engine.Refused: // after a deadline somebody may still read it, and it must not be an empty 200
 			x.refuse(r.Why, http.StatusServiceUnavailable)
 		case r.Kind == engine.Hit, r.Kind == engine.Stale && r.Why != reason.StaleIfError:
-			l.answerAndRefresh(r)
+			answered = l.answerAndRefresh(r)
 		default:
-			l.answer(r)
+			answered = l.answer(r)
 		}
-		return
 	}
 }
 
@@ -108,7 +105,7 @@ func (l lookup) move(signpost *engine.Item) {
 	l.search.Move(l.x.key(nil))
 }
 
-func (l lookup) answer(r engine.Result) { l.x.answer(r, l.x.route.cache.Engine.Now()) }
+func (l lookup) answer(r engine.Result) bool { return l.x.answer(r, l.x.route.cache.Engine.Now()) }
 
 func (l lookup) forward() rules.Forward {
 	switch {
@@ -125,14 +122,9 @@ func (l lookup) forward() rules.Forward {
 func (l lookup) answerFromGet() bool {
 	r := l.look()
 	if r.Kind == engine.Hit {
-		l.answer(r)
-		return true
+		return l.answer(r)
 	}
 	l.x.request.OwnHead, l.x.request.Vary = true, nil
 	l.search.Move(l.x.key(nil))
-	if r.Kind == engine.Stale && l.look().Kind == engine.None {
-		l.answerAndRefresh(r)
-		return true
-	}
-	return false
+	return r.Kind == engine.Stale && l.look().Kind == engine.None && l.answerAndRefresh(r)
 }

@@ -2,6 +2,7 @@ package serve
 
 import (
 	"bufio"
+	"context"
 	"maps"
 	"net"
 	"net/http"
@@ -194,6 +195,13 @@ func (r *recorder) CloseNotify() <-chan bool { return r.out.CloseNotify() }
 // Unwrap lets http.ResponseController reach the connection's deadlines.
 func (r *recorder) Unwrap() http.ResponseWriter { return &r.out }
 
+// locked calls f as the recorder calls its owner.
+func (r *recorder) locked(f func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f()
+}
+
 // recording returns what has been kept.
 func (r *recorder) recording() rules.Recording {
 	return rules.Recording{Status: r.status, Outer: r.outer, Head: r.head, Body: r.body.contents()}
@@ -226,7 +234,7 @@ func (r *recorder) tee() {
 	go func() {
 		defer close(r.teed)
 		defer func() { _ = recover() }() // a writer that panics has lost its client
-		r.body.copyAll(&r.out)
+		r.body.copyTo(context.Background(), &r.out, false)
 	}()
 }
 

@@ -11,29 +11,30 @@ import (
 )
 
 // answerAndRefresh answers from a stored copy, and starts its refresh if that is due.
-func (l lookup) answerAndRefresh(r engine.Result) {
+// It reports whether the request has had its answer.
+func (l lookup) answerAndRefresh(r engine.Result) bool {
 	if refresh := l.search.TryRefresh(r.Item); refresh != nil {
 		var answered bool
 		if r, answered = startRefresh(l.x, refresh, r); answered {
-			return
+			return true
 		}
 	}
-	l.answer(r)
+	return l.answer(r)
 }
 
 // startRefresh hands a refresh to the background, or else runs it. Unless that
 // has answered the request, it returns the copy that is to.
 func startRefresh(x *exchange, refresh *engine.Refresh, old engine.Result) (answer engine.Result, answered bool) {
-	var twin *exchange
+	var detached *exchange
 	var values *watch.Detached
 	defer func() {
-		if twin == nil {
+		if detached == nil {
 			refresh.Close()
 		}
 	}()
-	if twin, values = detach(x, old.Item); twin != nil {
-		refresh.Detach(twin.fit)
-		go refreshInBackground(twin, refresh, values)
+	if detached, values = detach(x, old.Item); detached != nil {
+		refresh.Detach(detached.fit)
+		go refreshInBackground(detached, refresh, values)
 		return old, false
 	}
 	newer, fill := refresh.Acquire()
@@ -47,11 +48,11 @@ func startRefresh(x *exchange, refresh *engine.Refresh, old engine.Result) (answ
 	return old, false
 }
 
-func refreshInBackground(twin *exchange, refresh *engine.Refresh, values *watch.Detached) {
+func refreshInBackground(detached *exchange, refresh *engine.Refresh, values *watch.Detached) {
 	defer refresh.Close()
-	defer twin.route.cache.Engine.Recover()
+	defer detached.route.cache.Engine.Recover()
 	if _, fill := refresh.Acquire(); fill != nil {
-		runRefresh(twin, fill, values)
+		runRefresh(detached, fill, values)
 	}
 }
 
@@ -72,7 +73,7 @@ func runRefresh(x *exchange, fill *engine.Fill, values *watch.Detached) {
 func detach(x *exchange, old *engine.Item) (*exchange, *watch.Detached) {
 	rt, q := x.route, &x.request
 	// To copy a run's values would count as its reading them.
-	if rt.ForegroundRefresh || x.parent != nil && !q.Nested || pageOf(old).bound.Load() {
+	if rt.ForegroundRefresh || x.parent != nil && !q.Nested || x.endpoint.misled.Swap(false) {
 		return nil, nil
 	}
 	tally, bound := rt.endpoint(old.Route).tally, false
@@ -94,13 +95,13 @@ func detach(x *exchange, old *engine.Item) (*exchange, *watch.Detached) {
 	if bound {
 		return nil, nil
 	}
-	twin := *x
-	if twin.chain = rt.Detach(x.chain); twin.chain == nil {
+	detached := *x
+	if detached.chain = rt.Detach(x.chain); detached.chain == nil {
 		advise(stats.Rewrapped, "handler")
 		return nil, nil
 	}
-	twin.request.Request, twin.header = q.Clone(values), x.header.Clone()
-	twin.request.Body, twin.w, twin.parent, twin.report = http.NoBody, nobody(twin.header), nil, report{}
-	twin.request.Refreshing()
-	return &twin, values
+	detached.request.Request, detached.header = q.Clone(values), x.header.Clone()
+	detached.request.Body, detached.w, detached.parent, detached.report = http.NoBody, nobody(detached.header), nil, report{}
+	detached.request.Refreshing()
+	return &detached, values
 }

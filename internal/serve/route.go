@@ -101,8 +101,6 @@ func (rt *Route) Serve(w http.ResponseWriter, r *http.Request, chain Chain) (ran
 // page is the payload of a route's items.
 type page struct {
 	rules.Page
-	// bound is set once a background refresh has turned out to need its request's values.
-	bound atomic.Bool
 	// live is the body of a page that is still being written.
 	live *spool
 }
@@ -116,6 +114,8 @@ type endpoint struct {
 	keys    *watch.Keys
 	// answers says what requests with credentials can expect.
 	answers atomic.Uint32
+	// misled sends the next refresh to the foreground, where it can show what it needs.
+	misled atomic.Bool
 }
 
 // Once a request with credentials has had a response that is not public, such

@@ -34,8 +34,18 @@ type run struct {
 	cutShort  atomic.Bool
 	following sync.Once
 
-	judgement
-	pacer
+	// validating is the copy whose validators the handler was given.
+	validating *engine.Item
+	// unranged is set if the handler was asked for the whole body, whatever the client asked.
+	unranged bool
+	// cutOff is set if the handler has stopped before the end of its response.
+	cutOff bool
+	// route is the pattern that the handler matched.
+	route string
+
+	// The recorder's lock guards these while the handler runs.
+	judge judge
+	pacer pacer
 }
 
 // runHandler runs the handler, settles the fill, and answers the request.
@@ -108,6 +118,7 @@ func (r *run) prepare() {
 		out.conditions = q.Header
 	}
 	r.unranged = ask.Unranged
+	r.judge, r.pacer.fill = judge{x: x, rec: &r.rec, ctx: r.ctx}, r.fill
 	r.rec.start(r, out, q.Policy.MaxBodyBytes, &x.route.cache.Engine.Budget)
 	r.ctx.Adopt(r.rec.header)
 	r.ctx.Adopt(x.header)
@@ -117,8 +128,10 @@ func (r *run) prepare() {
 // app's own recovery, unless the old copy stands in or there is no client.
 func (r *run) call() (returned bool) {
 	x := r.x
+	var err error
 	defer func() {
 		r.afterHandler()
+		x.answered, x.err = returned, err
 		if returned {
 			return
 		}
@@ -131,8 +144,7 @@ func (r *run) call() (returned bool) {
 				"route", x.tally().Name, "panic", cause, "stack", string(debug.Stack()))
 		}
 	}()
-	x.err = x.chain.Next(&r.rec, r.request)
-	x.answered = true
+	err = x.chain.Next(&r.rec, r.request)
 	return true
 }
 
@@ -140,7 +152,7 @@ func (r *run) call() (returned bool) {
 func (r *run) afterHandler() {
 	x := r.x
 	r.fill.FreeSlot() // before any answer, which a client may read slowly
-	r.stopPacing()
+	r.rec.locked(r.pacer.stop)
 	x.Fill, x.Ran = x.route.cache.Engine.Now()-r.fill.Began(), true
 	r.onTags(watch.TakeTags(r.rec.header))
 	r.route = x.chain.Pattern(r.request)
@@ -154,16 +166,16 @@ func (r *run) afterHandler() {
 // advise tells the user what has kept the response from being shared more widely.
 func (r *run) advise() {
 	x, log := r.x, r.x.route.cache.Logger
-	if !x.route.Rules.Cautious() || x.personal != reason.None {
+	if !x.route.Rules.Cautious() || x.credentials != reason.None {
 		return
 	}
-	if !r.verdict.Public {
+	if !r.judge.verdict.Public {
 		for _, name := range r.ctx.Personal() {
 			x.tally().Advise(log, stats.ContextValue, name)
 		}
 	}
 	for _, name := range x.request.UnknownHeaders() {
-		if len(rules.Union(r.verdict.Vary, []string{name})) > len(r.verdict.Vary) {
+		if len(rules.Union(r.judge.verdict.Vary, []string{name})) > len(r.judge.verdict.Vary) {
 			x.tally().Advise(log, stats.Header, name)
 		}
 	}
@@ -190,7 +202,7 @@ func (r *run) answerForHandler(why reason.Code) {
 		x.refuse(why, r.failureStatus(why))
 		return
 	}
-	if why == reason.HandlerError && r.failing {
+	if why == reason.HandlerError && r.judge.failing {
 		x.handlerStatus = r.rec.status
 	}
 	x.answer(engine.Result{Kind: engine.Stale, Why: reason.StaleIfError, Item: old}, now)
@@ -200,7 +212,7 @@ func (r *run) answerForHandler(why reason.Code) {
 func (r *run) unshared() report {
 	report, ending := r.x.report, r.fill.Ending()
 	report.Why = ending.Why
-	if why := r.personal(); why != reason.None && !ending.Failed {
+	if why := r.judge.personal(); why != reason.None && !ending.Failed {
 		report.Outcome, report.Why, report.forward = stats.Bypass, why, rules.Bypass
 	}
 	return report

@@ -28,7 +28,7 @@ func (r *run) conclude() (answered bool) {
 		silent = false
 	}
 	silent = silent || errors.Is(x.err, ErrUnanswered)
-	interrupted, incomplete := r.ctx.Interrupted(), r.incomplete()
+	interrupted, incomplete := r.ctx.Interrupted(), r.judge.incomplete()
 	r.cutOff = interrupted != nil || incomplete
 	switch {
 	case r.fill.Ending() != nil, r.discardIfMisled():
@@ -42,10 +42,10 @@ func (r *run) conclude() (answered bool) {
 		r.decline(reason.Unanswered, r.note(reason.Unanswered))
 	case incomplete:
 		r.fail(reason.Incomplete, nil)
-	case r.failing, x.err != nil && rec.status/100 != 4:
+	case r.judge.failing, x.err != nil && rec.status/100 != 4:
 		r.fail(reason.HandlerError, r.describeFailure)
 	default:
-		tags, why := r.refusalAtEnd()
+		tags, why := r.judge.refusalAtEnd()
 		if why == reason.None {
 			r.keep(tags)
 			return true
@@ -64,9 +64,9 @@ func (r *run) discardIfMisled() bool {
 	if !r.misled() {
 		return false
 	}
+	r.x.endpoint.misled.Store(true)
 	old := r.fill.Old()
 	if old != nil {
-		pageOf(old).bound.Store(true)
 		r.x.route.endpoint(old.Route).tally.Advise(r.x.route.cache.Logger, stats.BoundValue, r.values.Missed())
 	}
 	r.fill.Abandon(reason.ContextValue)
@@ -79,7 +79,7 @@ func (r *run) discardIfMisled() bool {
 // passThrough settles the run without a response to share, and lets the rest of
 // the response go straight to the client.
 func (r *run) passThrough(why reason.Code) {
-	if r.failing {
+	if r.judge.failing {
 		r.fail(reason.HandlerError, nil)
 		r.followClient()
 	} else {
@@ -88,9 +88,7 @@ func (r *run) passThrough(why reason.Code) {
 	if why == reason.Stream || why == reason.Upgrade {
 		r.fill.FreeSlot()
 	}
-	if r.slow != nil {
-		r.slow.Stop()
-	}
+	r.pacer.disarmSlow()
 	unshared := r.unshared()
 	r.rec.relabel(unshared.label())
 	r.rec.release()
@@ -105,13 +103,13 @@ func (r *run) note(why reason.Code) entry.Entry {
 	case why == reason.MemoryFull: // a second try would fare no better
 		return r.passNote(entry.Transient | entry.Final)
 	}
-	return r.passNote(entry.Transient.If(rules.IsOdd(r.rec.status, cmp.Or(r.verdict.Refusal, why))))
+	return r.passNote(entry.Transient.If(rules.IsOdd(r.rec.status, cmp.Or(r.judge.verdict.Refusal, why))))
 }
 
 // passNote may be called from any goroutine.
 func (r *run) passNote(flags entry.Flags) entry.Entry {
 	e := entry.Entry{Kind: entry.Pass, Flags: flags}
-	if r.identified() != reason.None { // what one user brought about says nothing about guests
+	if r.judge.identity() != reason.None { // what one user brought about says nothing about guests
 		e.Flags, e.Terms.Asked = flags|entry.Personal, r.ctx.Asked(nil)
 	}
 	return e
@@ -145,7 +143,7 @@ func (r *run) failureStatus(why reason.Code) int {
 	switch {
 	case why == reason.Timeout:
 		return http.StatusServiceUnavailable
-	case why == reason.HandlerError && r.failing:
+	case why == reason.HandlerError && r.judge.failing:
 		return r.rec.status
 	}
 	return http.StatusInternalServerError
@@ -156,17 +154,17 @@ func (r *run) describeFailure() (e entry.Entry, shareable bool) {
 	rec := &r.rec
 	if rec.status == 0 {
 		rec.head = rec.header
-		r.assess(http.StatusInternalServerError, rec.head)
+		r.judge.assess(http.StatusInternalServerError, rec.head)
 	}
-	if cmp.Or(r.private(), r.verdict.Private) != reason.None {
+	if cmp.Or(r.judge.refusal(), r.judge.verdict.Private) != reason.None {
 		return e, false
 	}
 	// Only a head that has gone through outer middleware shows whether the body is private.
 	unshared := r.unshared()
-	if body := rec.body.contents(); len(body) > 0 && (r.hasStandIn || r.expose(unshared.label()) != reason.None || r.holdsNonce(body)) {
+	if body := rec.body.contents(); len(body) > 0 && (r.hasStandIn || r.judge.expose(unshared.label()) != reason.None || r.judge.holdsNonce(body)) {
 		return e, false
 	}
-	e = r.x.request.Describe(rec.recording(), &r.verdict)
+	e = r.x.request.Describe(rec.recording(), &r.judge.verdict)
 	e.Route = r.route
 	e.Tags, _ = r.ctx.Tags()
 	return e, true
@@ -197,15 +195,15 @@ func (r *run) keep(tags []string) {
 	// The head goes first, because that is when some middleware adds to it.
 	rules.Apply(x.header, recording.Momentary())
 	body := x.writeHead(record.Item, record.At)
-	why := r.judgeSentHead(len(recording.Body) > 0)
-	if why == reason.None && r.nonced != nil && r.holdsNonce(recording.Body) {
+	why := r.judge.sentHead(len(recording.Body) > 0)
+	if why == reason.None && r.judge.nonced != nil && r.judge.holdsNonce(recording.Body) {
 		why = reason.Nonce
 	}
 	switch {
 	case why != reason.None:
 		x.Why, x.Stored = why, false
 		r.decline(why, r.note(why))
-	case len(rules.Union(record.Vary, r.verdict.Vary)) > len(record.Vary):
+	case len(rules.Union(record.Vary, r.judge.verdict.Vary)) > len(record.Vary):
 		r.fill.Commit(r.seal(recording, tags))
 	default:
 		r.fill.Commit(record)
@@ -215,8 +213,8 @@ func (r *run) keep(tags []string) {
 }
 
 func (r *run) seal(recording rules.Recording, tags []string) engine.Record {
-	x, stored := r.x, r.verdict.Keep > 0 && r.x.err == nil
-	e := x.request.Entry(recording, &r.verdict, stored, r.received)
+	x, stored := r.x, r.judge.verdict.Keep > 0 && r.x.err == nil
+	e := x.request.Entry(recording, &r.judge.verdict, stored, r.judge.received)
 	if !stored {
 		e.Keep = engine.HerdKeep
 	}
@@ -235,7 +233,7 @@ func (r *run) reportKept(record engine.Record) {
 	case x.err != nil:
 		x.Why = reason.HandlerError
 	case record.IsNote():
-		x.Why = r.verdict.Unstored
+		x.Why = r.judge.verdict.Unstored
 	case r.fill.Superseded(record):
 		x.Why = reason.Superseded
 	case r.rec.sealed:

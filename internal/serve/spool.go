@@ -99,24 +99,12 @@ func (s *spool) from(offset int) (rest []byte, whole bool, news <-chan struct{})
 	return s.bytes[offset:], s.whole, s.news
 }
 
-// copyAll sends and flushes the body as it is written, whole or not.
-func (s *spool) copyAll(w http.ResponseWriter) {
-	for sent := 0; ; {
-		rest, _, news := s.from(sent)
-		if send(w, rest) != nil || news == nil {
-			return
-		}
-		sent += len(rest)
-		<-news
-	}
-}
-
-// copyWhole is copyAll for another request's client. It keeps the last byte back
-// until the body is known to be whole, and reports whether it has sent that.
-func (s *spool) copyWhole(ctx context.Context, w http.ResponseWriter) bool {
+// copyTo sends and flushes the body as it is written, and reports whether it was
+// whole. For another request's client it keeps the last byte back until that is known.
+func (s *spool) copyTo(ctx context.Context, w http.ResponseWriter, another bool) bool {
 	for sent := 0; ; {
 		rest, whole, news := s.from(sent)
-		if !whole {
+		if another && !whole {
 			rest = rest[:min(len(rest), s.declared-1-sent)]
 		}
 		if send(w, rest) != nil || news == nil {

@@ -1,0 +1,33 @@
+package serve
+
+import (
+	"net/http"
+
+	"github.com/corral/corral/internal/watch"
+)
+
+// Tag adds tags to the response that w belongs to.
+func Tag(w http.ResponseWriter, tags []string) {
+	h := w.Header()
+	if run := watch.Adopter(h); run != nil {
+		run.Tag(tags...)
+		return
+	}
+	for {
+		switch wrapper := w.(type) {
+		case *recorder:
+			wrapper.owner.onTags(tags)
+			return
+		case *clientWriter: // a bypass, from which another run may be making its page
+			if run := watch.Of(wrapper.ctx); run != nil {
+				run.Tag(tags...)
+			}
+			return
+		case interface{ Unwrap() http.ResponseWriter }:
+			w = wrapper.Unwrap()
+		default:
+			watch.PutTags(h, tags)
+			return
+		}
+	}
+}
