@@ -165,8 +165,9 @@ func (tr *trial) checkFreshness(x exchange, from run) error {
 	switch {
 	case x.reply.Detail() == "stale-while-revalidate" && tr.policy.StaleWhileRevalidate > 0:
 		usable += tr.policy.StaleWhileRevalidate
-	case x.reply.Detail() == "stale-if-error" && tr.policy.StaleIfError > 0:
-		usable += tr.policy.StaleIfError
+	case x.reply.Detail() == "stale-if-error" && tr.policy.StaleIfError+tr.policy.StaleWhileRevalidate+tr.policy.RefreshAhead > 0:
+		// A request whose refresh fails in the foreground gets the copy that it could have had at once.
+		usable += max(tr.policy.StaleIfError, tr.policy.StaleWhileRevalidate)
 	case isStale(x):
 		return errors.New("nothing allows a stale answer")
 	case !isHit(x):
