@@ -37,8 +37,8 @@ func (x *exchange) accept(r engine.Result) {
 	if r.Item.Flags.Has(entry.Public) {
 		x.endpoint.sawPublic()
 	}
-	if x.parent != nil { // a page that is made from this one must go when it does
-		x.parent.Tag(r.Item.Tags...)
+	if x.parent != nil {
+		x.parent.Use(r.Item)
 	}
 }
 
@@ -99,8 +99,8 @@ func (x *exchange) follow(r engine.Result) bool {
 		x.header["Content-Length"] = []string{strconv.Itoa(body.declared)}
 	}
 	x.writeHead(r.Item, r.Item.At)
-	if !body.copyWhole(x.request.Context(), x.w) {
-		breakOff(x.w)
+	if !body.copyWhole(x.request.Context(), x.w) && !breakOff(x.w) {
+		panic(http.ErrAbortHandler) // the only way that is left, behind a writer that hides the connection
 	}
 	return true
 }
