@@ -66,7 +66,12 @@ var stacks = map[string]stack{
 	}},
 	"around ServeMux, sentry, zap, JWT": {login: bearer, hidesLogin: true, build: func(in instance) http.Handler {
 		router := http.NewServeMux()
-		router.Handle("GET /items/{id}", in.page(pathID, func(ctx context.Context) { logZap(ctx); traceSentry(ctx) }, jwtUser))
+		router.HandleFunc("GET /items/{id}", func(w http.ResponseWriter, r *http.Request) {
+			sentry.GetHubFromContext(r.Context()).AddBreadcrumb(&sentry.Breadcrumb{Message: loading}, nil)
+			// It ends after the test's gate: sentry races if a span and its transaction end together.
+			defer sentry.StartSpan(r.Context(), "query").Finish()
+			in.page(pathID, logZap, jwtUser)(w, r)
+		})
 		return wrap(router, withHub, sentryhttp.New(sentryhttp.Options{}).Handle, traced, in.withZap, timed, withJWT, in.cached)
 	}},
 	"chi and its middleware, JWT": {login: bearer, hidesLogin: true, build: func(in instance) http.Handler {
@@ -106,7 +111,7 @@ var stacks = map[string]stack{
 		router.Use(in.cachedGin...).GET("/items/:id", func(c *gin.Context) {
 			c.MustGet("logger").(*zap.SugaredLogger).Info(loading)
 			sentrygin.GetHubFromContext(c).AddBreadcrumb(&sentry.Breadcrumb{Message: loading}, nil)
-			sentrygin.GetSpanFromContext(c).StartChild("query").Finish()
+			defer sentrygin.GetSpanFromContext(c).StartChild("query").Finish()
 			c.JSON(http.StatusOK, in.load(c.Request.Context(), c.Param("id"), func() string { return c.GetString("user") }))
 		})
 		return withHub(router)
@@ -330,9 +335,4 @@ func withHub(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		next.ServeHTTP(w, r.WithContext(sentry.SetHubOnContext(r.Context(), sentry.NewHub(client, sentry.NewScope()))))
 	})
-}
-
-func traceSentry(ctx context.Context) {
-	sentry.GetHubFromContext(ctx).AddBreadcrumb(&sentry.Breadcrumb{Message: loading}, nil)
-	sentry.StartSpan(ctx, "query").Finish()
 }
