@@ -62,9 +62,9 @@ type RouteStats struct {
 
 // Advice names something that corral could not know to be safe, and says how to mend that.
 type Advice struct {
-	// Kind is "context-value", "gin-key", "header" or "foreground-refresh".
+	// Kind is "context-value", "gin-key", "header", "cookie" or "foreground-refresh".
 	Kind string `json:"kind"`
-	// Name is the key's or the header's, as [Options.SharedValues] or [Options.IgnoreHeaders] takes it.
+	// Name is the key's, the header's or the cookie's, as the setting in Mend takes it.
 	Name string `json:"name"`
 	Mend string `json:"mend"`
 }

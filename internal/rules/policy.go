@@ -45,9 +45,15 @@ func (p *Policy) KeyScheme() string { return fmt.Sprintf("%q %q %q", p.shape, p.
 // Cautious reports whether the user has not said who gets the same answer.
 func (p *Policy) Cautious() bool { return !p.Public && !p.Partitioned }
 
-// CookieCounts reports whether cookies that outer middleware has set keep a response from being shared.
-func (p *Policy) CookieCounts(lines []string) bool {
-	return !p.Public && slices.ContainsFunc(lines, func(line string) bool { return !p.IgnoreCookies.Match(cookieName(line)) })
+// CountingCookie returns the name of a cookie that outer middleware has set and
+// that keeps a response from being shared, and whether there is one.
+func (p *Policy) CountingCookie(lines []string) (name string, found bool) {
+	for _, line := range lines {
+		if name := cookieName(line); !p.Public && !p.IgnoreCookies.Match(name) {
+			return name, true
+		}
+	}
+	return "", false
 }
 
 // SaysPublic reports whether requests with credentials could share a response with this head.

@@ -126,9 +126,7 @@ func (q *Request) ScreenOuter(h http.Header) {
 	for name, lines := range h {
 		switch name {
 		case "Set-Cookie":
-			if q.Policy.CookieCounts(lines) {
-				q.Traits |= OuterCookie
-			}
+			q.NoteCookies(lines)
 		case "Cache-Status":
 			q.Traits |= outerStatus
 		case "Vary":
@@ -146,6 +144,13 @@ func (q *Request) ScreenOuter(h http.Header) {
 				return
 			}
 		}
+	}
+}
+
+// NoteCookies takes in the Set-Cookie lines of outer middleware.
+func (q *Request) NoteCookies(lines []string) {
+	if _, found := q.Policy.CountingCookie(lines); found {
+		q.Traits |= OuterCookie
 	}
 }
 

@@ -70,8 +70,8 @@ func (x *exchange) screen() reason.Code {
 		q.ScreenOuter(x.header)
 	}
 	q.Nested = x.takeOverFromOuter()
-	if q.Nested && rt.Rules.CookieCounts(x.parent.Cookies) {
-		q.Traits |= rules.OuterCookie
+	if q.Nested {
+		q.NoteCookies(x.parent.Cookies)
 	}
 	return reason.None
 }

@@ -89,8 +89,10 @@ func (j *judge) sentHead(hasBody bool) reason.Code {
 		j.nonced = h.Clone()
 	}
 	names, all := rules.OuterVary(h)
+	_, hasCookie := x.route.Rules.CountingCookie(h["Set-Cookie"])
 	switch {
-	case x.route.Rules.CookieCounts(h["Set-Cookie"]):
+	case hasCookie:
+		x.adviseOnCookie(h)
 		return reason.SetCookie
 	case all:
 		return reason.VaryAll

@@ -61,6 +61,7 @@ func find(x *exchange) {
 	case x.onlyIfCached():
 		x.refuse(reason.OnlyIfCached, http.StatusGatewayTimeout)
 	default:
+		x.adviseOnCookie(x.header)
 		x.bypass(reason.SetCookie)
 	}
 }

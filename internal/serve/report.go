@@ -1,6 +1,8 @@
 package serve
 
 import (
+	"net/http"
+
 	"github.com/corral/corral/internal/rules"
 	"github.com/corral/corral/internal/stats"
 )
@@ -41,6 +43,13 @@ func (x *exchange) tally() *stats.Tally {
 		return x.endpoint.tally
 	}
 	return x.route.endpoint(x.pattern).tally
+}
+
+// adviseOnCookie names the cookie of outer middleware that has kept a response from being shared.
+func (x *exchange) adviseOnCookie(h http.Header) {
+	if name, found := x.route.Rules.CountingCookie(h["Set-Cookie"]); found {
+		x.tally().Advise(x.route.cache.Logger, stats.Cookie, name)
+	}
 }
 
 // end reports a request that has ended.

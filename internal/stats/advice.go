@@ -24,6 +24,7 @@ const (
 	ContextValue Cause = iota
 	GinKey
 	Header
+	Cookie
 	// BoundValue and Rewrapped each force refreshes into the foreground.
 	BoundValue
 	Rewrapped
@@ -41,6 +42,8 @@ var advice = [causes]struct{ kind, message, mend string }{
 	GinKey:       {"gin-key", "a gin key is set before the cache, so the response is not shared", shareValue},
 	Header: {"header", "an unknown request header is part of the key",
 		"if no answer depends on it, add to middleware.Options: IgnoreHeaders: []string{%q}; if one does, name it in Policy.Vary"},
+	Cookie: {"cookie", "outer middleware sets a cookie, so the response is not shared",
+		"if no answer depends on it, add to middleware.Policy: IgnoreCookies: []string{%q}"},
 	BoundValue: {foreground, "a request waits for each refresh, because the handler uses a value that may end with it",
 		"if %q outlives the request, add to middleware.Policy: BackgroundRefresh: true; if not, ForegroundRefresh: true"},
 	Rewrapped: {foreground, "a request waits for each refresh, because the handler is wrapped anew for each request",

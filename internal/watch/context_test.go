@@ -61,7 +61,7 @@ func TestDetachCarriesPlainDataOnly(t *testing.T) {
 	for _, c := range []struct {
 		value   any
 		carried bool
-	}{{"ann", true}, {user{name: "ann"}, true}, {slog.Default(), true}, {&user{}, false}, {[1]*user{}, false}} {
+	}{{"ann", true}, {user{"ann", time.Now()}, true}, {slog.Default(), true}, {&user{}, false}, {[1]*user{}, false}} {
 		ctx, cancel := context.WithCancel(context.WithValue(t.Context(), emptyKey{}, c.value))
 		d := NewKeys(NewShared(nil)).Detach(ctx, false)
 		cancel()
