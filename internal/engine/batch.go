@@ -42,7 +42,7 @@ func (e *Engine) Batch(ctx context.Context, queries []Query) Batch {
 	}
 	e.Each(len(b), func(i int) {
 		q := queries[i]
-		// The other run may need a key that the batch around this one holds, and does not need itself.
+		// A run on another instance may be waiting for some other key of the batch around this one.
 		q.Alone = q.Alone || q.Parent.withinBatch(q.Policy)
 		b[i].search = e.Search(ctx, q)
 	})
@@ -146,6 +146,9 @@ func (b Batch) claim(try func(*Member) Result) Batch {
 	for _, m := range claimed {
 		if m.Fill.ticket, m.Fill.lineage = ticket, shared; shared.keys != nil {
 			shared.keys[string(m.Fill.place.Bytes)] = true
+		}
+		if !m.Fill.Alone() {
+			m.Fill.flight.run.Store(shared)
 		}
 	}
 	return claimed

@@ -78,6 +78,7 @@ type Engine struct {
 
 	reads   singleflight.Group
 	flights flights
+	waits   waits
 	queue   queue
 	limit   *Limit
 	waiting atomic.Int64

@@ -18,6 +18,8 @@ type flight struct {
 	refresh bool
 	// began is when its run began, or clock.Never.
 	began atomic.Int64
+	// run is set once its leader has the permit.
+	run atomic.Pointer[lineage]
 	// ticket is the leader's, if it has had to queue.
 	ticket atomic.Pointer[ticket]
 

@@ -102,8 +102,12 @@ func (s *Search) overdue() bool {
 	return s.now-s.arrival.at > 3*s.query.Policy.FillTimeout+s.engine.config.LockTTL
 }
 
-// follow waits for the flight that another caller here leads.
+// follow waits for the flight that another caller here leads, unless that waits for this one.
 func (s *Search) follow(f *flight) Result {
+	if !s.engine.waits.begin(s.query.Parent, f) {
+		return Result{Kind: pass}
+	}
+	defer s.engine.waits.end(s.query.Parent, f)
 	s.engine.queue.urge(f.ticket.Load(), s.query.Parent)
 	defer s.beginWait()()
 	for shown := f.shown; ; shown = nil {

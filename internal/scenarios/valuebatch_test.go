@@ -222,6 +222,18 @@ func TestCycleIsAnError(t *testing.T) {
 	wantAll(t, values.ErrCycle.Error(), outer.start(t.Context(), 0, 1), outer.startMany(0, 2, 3))
 }
 
+func TestCycleEnteredFromBothEndsIsAnError(t *testing.T) {
+	fleet, gate := valueFleet(t, rig.Config{}), rig.NewGate(t)
+	var s *stock
+	s = newStock(t, fleet, "n", values.Policy{FillTimeout: time.Hour}, heldLoad(gate, 1, func(ctx context.Context, _, key, _ int) (string, error) {
+		return s.on[0].Get(ctx, -key)
+	}))
+	first, second := s.start(t.Context(), 0, 1), s.start(t.Context(), 0, -1)
+	s.awaitLoads(2)
+	gate.Open()
+	wantAll(t, values.ErrCycle.Error(), first, second)
+}
+
 func TestLoadWithNoSlotIsRefused(t *testing.T) {
 	fleet, gate := valueFleet(t, rig.Config{}), rig.NewGate(t)
 	s := newBatchStock(t, fleet, values.Policy{MaxFills: 1, FillTimeout: 500 * time.Millisecond}, func(context.Context, int, []int) error {
