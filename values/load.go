@@ -75,20 +75,11 @@ func (l *load[K, V]) await(ctx context.Context) (_ *load[K, V], ended bool) {
 	}
 	if loan.End() {
 		l.endAtClose()
-	} else {
-		l.cancel()
-		<-done
+		return l, false
 	}
-	return l, isClosed(done) && l.crashed != nil
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
+	l.cancel()
+	<-done
+	return l, l.crashed != nil // a panic still reaches the caller
 }
 
 // endAtClose makes a load that has no caller end with the cache.

@@ -177,7 +177,7 @@ func TestRefreshesAreBatched(t *testing.T) {
 	wantAll(t, "300", s.startCount(0, keys...))
 	gate.Open()
 	for _, key := range keys {
-		s.await(0, key, "v2")
+		s.awaitRefresh(0, key)
 	}
 	s.wantLoads(2)
 }

@@ -99,7 +99,7 @@ func TestNothingMadeFromAnExpiredValueIsFresh(t *testing.T) {
 			fleet.Pods[1].Get("/after").OK("(v1)")
 			gate.Open()
 			for i, pod := range fleet.Pods {
-				s.await(i, 1, "v2")
+				s.awaitRefresh(i, 1)
 				pod.Get("/before").OK("(v2)")
 				pod.Get("/after").OK("(v2)")
 			}

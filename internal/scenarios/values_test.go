@@ -99,9 +99,10 @@ func (s *stock) start(ctx context.Context, pod, key int) <-chan string {
 	return inBackground(func() string { return outcomeText(s.on[pod].Get(ctx, key)) })
 }
 
-func (s *stock) herd(n, key int) (calls []<-chan string) {
+// herd starts n calls for key 1, spread over the pods.
+func (s *stock) herd(n int) (calls []<-chan string) {
 	for i := range n {
-		calls = append(calls, s.start(s.t.Context(), i%len(s.on), key))
+		calls = append(calls, s.start(s.t.Context(), i%len(s.on), 1))
 	}
 	return calls
 }
@@ -111,9 +112,10 @@ func (s *stock) want(pod, key int, want string) {
 	wantAll(s.t, want, s.start(s.t.Context(), pod, key))
 }
 
-func (s *stock) await(pod, key int, want string) {
+// awaitRefresh asks until a key has the value of the second load.
+func (s *stock) awaitRefresh(pod, key int) {
 	s.t.Helper()
-	rig.Until(s.t, "the value is "+want, func() bool { return outcomeText(s.on[pod].Get(s.t.Context(), key)) == want })
+	rig.Until(s.t, "the value is refreshed", func() bool { return outcomeText(s.on[pod].Get(s.t.Context(), key)) == "v2" })
 }
 
 func (s *stock) wantLoads(n int) {
@@ -134,7 +136,7 @@ func TestValueIsLoadedOnceAndPurgedEverywhere(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			fleet, gate := valueFleet(t, c), rig.NewGate(t)
 			s, last := newStock(t, fleet, "n", forAnHour, heldLoad(gate, 1, numberedLoad)), len(fleet.Pods)-1
-			herd := s.herd(12, 1)
+			herd := s.herd(12)
 			fleet.AwaitWaiting(11)
 			gate.Open()
 			wantAll(t, "v1", herd...)
@@ -186,7 +188,7 @@ func TestLoadersPanicReachesOnlyItsCaller(t *testing.T) {
 	s := newStock(t, fleet, "n", forAnHour, heldLoad(gate, 1, func(context.Context, int, int, int) (string, error) { panic("boom") }))
 	leader := s.start(t.Context(), 0, 1)
 	s.awaitLoads(1)
-	waiters := s.herd(6, 1)
+	waiters := s.herd(6)
 	fleet.AwaitWaiting(6)
 	gate.Open()
 	wantAll(t, "panic: boom", leader)
@@ -212,7 +214,7 @@ func TestLeaderThatLeavesHurtsNoWaiter(t *testing.T) {
 			ctx, leave := context.WithCancel(context.WithValue(t.Context(), callerKey{}, value))
 			leader := s.start(ctx, 0, 1)
 			s.awaitLoads(1)
-			waiters := s.herd(4, 1)
+			waiters := s.herd(4)
 			fleet.AwaitWaiting(4)
 			leave()
 			wantAll(t, context.Canceled.Error(), leader)
@@ -280,7 +282,7 @@ func TestValuesThatAreReturnedAndNotStored(t *testing.T) {
 }
 
 func groupStats(pod *rig.Pod, name string) middleware.RouteStats {
-	routes := append(pod.Stats().Routes, middleware.RouteStats{Name: "values/" + name})
+	routes := slices.Concat(pod.Stats().Routes, []middleware.RouteStats{{Name: "values/" + name}})
 	return routes[slices.IndexFunc(routes, func(r middleware.RouteStats) bool { return r.Name == "values/"+name })]
 }
 
@@ -331,10 +333,10 @@ func TestStaleValueIsRefreshedInTheBackground(t *testing.T) {
 	s := newStock(t, fleet, "n", revisable, heldLoad(gate, 2, numberedLoad))
 	s.want(0, 1, "v1")
 	rig.Must(t, s.on[1].Expire(t.Context(), 1))
-	wantAll(t, "v1", s.herd(8, 1)...)
+	wantAll(t, "v1", s.herd(8)...)
 	gate.Open()
-	s.await(0, 1, "v2")
-	s.await(1, 1, "v2")
+	s.awaitRefresh(0, 1)
+	s.awaitRefresh(1, 1)
 	s.wantLoads(2)
 }
 
@@ -371,7 +373,7 @@ func TestValuesOutliveRedisAndClose(t *testing.T) {
 	fleet, gate := valueFleet(t, rig.Config{Proxied: true}), rig.NewGate(t)
 	s := newStock(t, fleet, "n", forAnHour, heldLoad(gate, 1, numberedLoad))
 	fleet.Pods[0].Proxy.Set(redistest.Cut)
-	herd := s.herd(5, 1)
+	herd := s.herd(5)
 	fleet.AwaitWaiting(4)
 	gate.Open()
 	wantAll(t, "v1", herd...)
