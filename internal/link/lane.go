@@ -73,6 +73,7 @@ func (n *lane) trip(s *session, key string, cause error) {
 	l.gap()
 	l.spawn(func() {
 		if l.probe(key) {
+			l.connect(key) // or the first calls would time out while they connect
 			l.Log(slog.LevelInfo, "Redis is reachable again", "server", n.name)
 			n.session.Store(newSession(l))
 			l.down.Add(-1)

@@ -59,7 +59,9 @@ func (l *Link) ask(ctx context.Context, key string) error {
 	if !l.accepts(ctx) {
 		return ErrUnavailable
 	}
-	return l.rehearse(ctx, key, l.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, l.Timeout)
+	defer cancel()
+	return cmp.Or(l.rdb.Process(ctx, exists(key)), ctx.Err())
 }
 
 // connect fills the client's pools, which may take far longer than a call is
@@ -71,7 +73,7 @@ func (l *Link) connect(key string) {
 	var took time.Duration
 	for range 3 {
 		began := time.Now()
-		if l.rehearse(l.ctx, key, connectTimeout) != nil {
+		if l.rehearse(key) != nil {
 			return
 		}
 		if took = time.Since(began); took <= l.Timeout {
@@ -82,9 +84,9 @@ func (l *Link) connect(key string) {
 		took.Round(time.Millisecond), l.Timeout))
 }
 
-// rehearse uses as many connections as a session can, and returns nil if all answer in time.
-func (l *Link) rehearse(ctx context.Context, key string, timeout time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+// rehearse uses as many connections as a session can, and returns nil if all answer.
+func (l *Link) rehearse(key string) error {
+	ctx, cancel := context.WithTimeout(l.ctx, connectTimeout)
 	defer cancel()
 	var all errgroup.Group
 	for range senders {
@@ -96,7 +98,7 @@ func (l *Link) rehearse(ctx context.Context, key string, timeout time.Duration) 
 			})
 		}
 	}
-	return cmp.Or(all.Wait(), ctx.Err())
+	return all.Wait()
 }
 
 // accepts reports whether a single server takes connections. It dials past the

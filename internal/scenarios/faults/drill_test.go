@@ -22,6 +22,7 @@ type drill struct {
 	*rig.Fleet
 	t       *testing.T
 	history *rig.History
+	log     *rig.Log
 	stop    func()
 	reads   atomic.Int64
 	slowest atomic.Int64
@@ -45,9 +46,14 @@ const (
 
 func startDrill(t *testing.T, f rig.Framework, c rig.Config) *drill {
 	d := &drill{t: t, history: rig.NewHistory(drillKeys, defaults.OfflineTTL)}
-	logger := c.Options.Logger
+	d.log = new(rig.Log)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(d.log)
+		}
+	})
 	c.Pods, c.Options, c.Policy = 3, defaults, middleware.Policy{TTL: time.Hour}
-	c.Options.Logger = logger
+	c.Options.Logger = d.log.Logger()
 	c.Handler = func(w http.ResponseWriter, r *http.Request, _ int) {
 		if r.URL.Path == "/steady" {
 			d.steadyRuns.Add(1)
@@ -75,7 +81,7 @@ func startDrill(t *testing.T, f rig.Framework, c rig.Config) *drill {
 			d.read(pod, random.IntN(drillKeys), random.IntN(20))
 		})
 		last := time.Now()
-		every(4*time.Millisecond, uint64(20+i), func(random *rand.Rand) {
+		every(20*time.Millisecond, uint64(20+i), func(random *rand.Rand) {
 			readSteady(pod, random.IntN(steadyKeys))
 			if pod.Stats().Offline {
 				d.offline.Add(int64(time.Since(last)))

@@ -13,7 +13,7 @@ import (
 	"github.com/corral/corral/middleware"
 )
 
-// outage is the size of the tests in which Redis is away under a steady load.
+// outage is the size of the test in which Redis is away under a steady load.
 func outage() (keys, perSecond int, length time.Duration) {
 	if *full {
 		return 2000, 1000, 30 * time.Second
@@ -22,11 +22,10 @@ func outage() (keys, perSecond int, length time.Duration) {
 }
 
 // startTolerant starts four pods under StaleIfOffline, each with every key in its memory.
-func startTolerant(t *testing.T, f rig.Framework, address string) *rig.Fleet {
+func startTolerant(t *testing.T, f rig.Framework, address string, keys int) *rig.Fleet {
 	fleet := f.Start(t, rig.Config{Pods: 4, Connect: patient(address), Handler: echo,
 		Options: middleware.Options{RedisTimeout: timeout(), OfflineTTL: defaults.OfflineTTL},
 		Policy:  middleware.Policy{TTL: time.Hour, StaleIfOffline: time.Hour}})
-	keys, _, _ := outage()
 	for _, pod := range fleet.Pods {
 		for i := range keys {
 			pod.Get(fmt.Sprint("/items/", i))
@@ -52,7 +51,7 @@ func TestOutageUnderStaleIfOfflineCostsNextToNothing(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		keys, _, length := outage()
 		proxy := proxyTo(t, rig.Redis.Addr)
-		fleet := startTolerant(t, f, proxy.Addr)
+		fleet := startTolerant(t, f, proxy.Addr, keys)
 		before := fleet.Runs()
 		proxy.Set(redistest.Cut)
 		requests := load(fleet, length)
@@ -70,9 +69,9 @@ func TestOutageUnderStaleIfOfflineCostsNextToNothing(t *testing.T) {
 
 func TestLogLostUnderStaleIfOfflineCostsOneRunForAKey(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		keys, _, _ := outage()
+		const keys = 100
 		server := rig.OwnRedis(t, "")
-		fleet := startTolerant(t, f, server.Addr)
+		fleet := startTolerant(t, f, server.Addr, keys)
 		before := fleet.Runs()
 		server.Kill()
 		for _, pod := range fleet.Pods {

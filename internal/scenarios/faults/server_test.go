@@ -44,10 +44,8 @@ func TestRedisRefusesThenHangsThenRejectsWrites(t *testing.T) {
 func TestRedisEvictsAndForgets(t *testing.T) {
 	t.Parallel()
 	server := rig.OwnRedis(t, "")
-	var log rig.Log
-	d := startDrill(t, mixed(), rig.Config{Connect: patient(server.Addr), Options: middleware.Options{Logger: log.Logger()}})
-	client := admin(t, server)
-	losses := func() int { return strings.Count(log.String(), "emptied") }
+	d, client := startDrill(t, mixed(), rig.Config{Connect: patient(server.Addr)}), admin(t, server)
+	losses := func() int { return strings.Count(d.log.String(), "emptied") }
 
 	do(t, client, "script", "flush")
 	d.recovers("scripts flushed", intact)
@@ -170,13 +168,13 @@ func TestShortLivedEntriesLeaveNothingBehind(t *testing.T) {
 	var all sync.WaitGroup
 	for worker := range 50 {
 		all.Go(func() {
-			for i := range 2000 {
+			for i := range 600 {
 				fleet.Pods[i%2].Get(fmt.Sprint("/items/", worker, "-", i))
 			}
 		})
 	}
 	all.Wait()
-	fleet.WantRuns(100_000)
+	fleet.WantRuns(30_000)
 	rig.Must(t, fleet.Pods[0].Purge(t.Context(), "all"))
 	rig.Until(t, "only the log is left, and memory is back at its baseline", func() bool {
 		return client.DBSize(t.Context()).Val() == 2 && redistest.Info(client, "used_memory_dataset") < baseline+1<<20

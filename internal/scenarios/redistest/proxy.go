@@ -15,7 +15,6 @@ type Proxy struct {
 	listener      net.Listener
 	target        string
 	work          sync.WaitGroup
-	connections   atomic.Int64
 	subscriptions atomic.Int64
 	up, down      wire
 	held          atomic.Pointer[<-chan struct{}]
@@ -52,26 +51,25 @@ func NewProxy(target string) (*Proxy, error) {
 	p := &Proxy{Addr: listener.Addr().String(), listener: listener, target: target, pipes: map[*pipe]struct{}{}}
 	p.work.Go(func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			p.accept(client)
+			p.work.Go(func() { p.accept(client) })
 		}
 	})
 	return p, nil
 }
 
 func (p *Proxy) accept(client net.Conn) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.mode == Cut {
-		_ = client.Close()
-		return
-	}
 	server, err := net.Dial("tcp", p.target)
 	if err != nil {
 		_ = client.Close()
 		return
 	}
-	p.connections.Add(1)
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	c := &pipe{client: client, server: server}
+	if p.mode == Cut {
+		c.close()
+		return
+	}
 	c.silent.Store(p.mode == BlackHole)
 	p.pipes[c] = struct{}{}
 	p.work.Go(func() { p.copy(c, server, client, &p.up) })
@@ -149,9 +147,6 @@ func (p *Proxy) BlackHoleSubscribers() {
 // HoldSubscribers delays what the server sends to subscribers until a channel is
 // closed, which must happen before Close.
 func (p *Proxy) HoldSubscribers(until <-chan struct{}) { p.held.Store(&until) }
-
-// Connections returns how often the client has connected.
-func (p *Proxy) Connections() int64 { return p.connections.Load() }
 
 // Subscriptions returns how often the client has subscribed.
 func (p *Proxy) Subscriptions() int64 { return p.subscriptions.Load() }
