@@ -122,7 +122,12 @@ func isMomentary(name string) bool {
 
 // Momentary returns the handler's fields that are for its own client, and for no other.
 func (r Recording) Momentary() []entry.Field {
-	return slices.DeleteFunc(Changes(r.Outer, r.Head), func(f entry.Field) bool { return !isMomentary(f.Name) })
+	for name := range r.Head {
+		if isMomentary(name) { // few heads have any
+			return slices.DeleteFunc(Changes(r.Outer, r.Head), func(f entry.Field) bool { return !isMomentary(f.Name) })
+		}
+	}
+	return nil
 }
 
 // Describe returns the entry of a recording, without what belongs to one
@@ -193,6 +198,14 @@ func Renew(old *entry.Entry, outer, head http.Header) http.Header {
 		}
 	}
 	return merged
+}
+
+// LimitRenewal keeps a 304 from lengthening the lifetime of an entry without terms,
+// which may have come from a control field that was not stored.
+func LimitRenewal(renewed, old *entry.Entry) {
+	if old.Terms.Accept == 0 && renewed.Lifetime > old.Lifetime {
+		renewed.Lifetime, renewed.Terms.Accept = old.Lifetime, 0
+	}
 }
 
 // Failure describes a failure of which its clients get only the status.

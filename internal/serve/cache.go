@@ -37,12 +37,21 @@ type Cache struct {
 	lateWrite  sync.Once
 }
 
+// Holder is embedded in middleware.Cache, so that corral's other public packages
+// can reach what is behind that, and its users cannot.
+type Holder struct{ cache Cache }
+
+func (h *Holder) held() *Cache { return &h.cache }
+
+// CoreOf returns the Cache behind a *middleware.Cache.
+func CoreOf(h interface{ held() *Cache }) *Cache { return h.held() }
+
 func (c *Cache) register(rt *Route) {
 	p := &rt.Rules
 	if p.Compress {
 		c.compresses.Store(true)
 	}
-	c.shapes.LoadOrStore(fmt.Sprintf("%v %q %q", []bool{p.Public, p.Partitioned, p.Keyed, p.IgnoreHost, p.Compress}, p.Vary, p.IgnoreQuery), rt)
+	c.shapes.LoadOrStore(p.KeyScheme(), rt)
 	c.Engine.Follow()
 }
 
