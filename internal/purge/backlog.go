@@ -59,7 +59,7 @@ func (l *Log) Backlog() int {
 // postpone keeps subjects until Redis is back.
 func (l *Log) postpone(subjects []Subject) {
 	if l.backlog.add(subjects, l.size) {
-		l.link.Log(slog.LevelWarn, "the cache will be emptied", "cause", "more than PurgeLogSize purges wait for Redis")
+		l.link.Log(slog.LevelWarn, "the cache has been emptied", "cause", "more than PurgeLogSize purges wait for Redis")
 	}
 }
 
