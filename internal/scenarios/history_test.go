@@ -95,6 +95,7 @@ func TestNoValueOrPageOfOneIsOlderThanAPurgeThatReturned(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		const keys, workers = 6, 16
 		history := rig.NewHistory(keys, 0)
+		operations := fewerOnMiniredis(*historyLength / 2)
 		brief := values.Policy{TTL: 50 * time.Millisecond, StaleWhileRevalidate: time.Hour}
 		fleet := f.Start(t, rig.Config{Pods: 3, Options: options{PurgeLogSize: 50}, Policy: policy{TTL: brief.TTL, StaleWhileRevalidate: time.Hour}})
 		fleet.Options.MemoryBytes = -1
@@ -123,7 +124,7 @@ func TestNoValueOrPageOfOneIsOlderThanAPurgeThatReturned(t *testing.T) {
 		for worker := range workers {
 			random := rand.New(rand.NewPCG(2028, uint64(worker)))
 			all.Go(func() {
-				for range *historyLength / 2 / workers {
+				for range operations / workers {
 					key, pod, began := random.IntN(keys), random.IntN(4), time.Now()
 					check := func(what string, key int, got string) {
 						if err := history.Check(key, began, got); err != nil && violations.Add(1) <= 3 {
@@ -154,7 +155,7 @@ func TestNoValueOrPageOfOneIsOlderThanAPurgeThatReturned(t *testing.T) {
 			})
 		}
 		all.Wait()
-		t.Logf("%d operations: %d violations", *historyLength/2, violations.Load())
+		t.Logf("%d operations: %d violations", operations, violations.Load())
 		rig.Equal(t, "the cache was in use", groupStats(fleet.Pods[0], "row").RunsSaved > 0, true)
 	})
 }

@@ -163,7 +163,7 @@ func TestBatchStoresItsOwnKeysBeforeItWaits(t *testing.T) {
 }
 
 func TestRefreshesAreBatched(t *testing.T) {
-	fleet, gate, keys := valueFleet(t, rig.Config{}), rig.NewGate(t), keyRange(0, 300)
+	fleet, gate, keys := valueFleet(t, rig.Config{}), rig.NewGate(t), keyRange(0, fewerOnMiniredis(300))
 	var expired atomic.Bool
 	s := newBatchStock(t, fleet, revisable, func(context.Context, int, []int) error {
 		if expired.Load() {
@@ -171,10 +171,10 @@ func TestRefreshesAreBatched(t *testing.T) {
 		}
 		return nil
 	})
-	wantAll(t, "300", s.startCount(0, keys...))
+	wantAll(t, fmt.Sprint(len(keys)), s.startCount(0, keys...))
 	expired.Store(true)
 	rig.Must(t, s.on[0].Expire(t.Context(), keys...))
-	wantAll(t, "300", s.startCount(0, keys...))
+	wantAll(t, fmt.Sprint(len(keys)), s.startCount(0, keys...))
 	gate.Open()
 	for _, key := range keys {
 		s.awaitRefresh(0, key)

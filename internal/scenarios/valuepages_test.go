@@ -40,6 +40,14 @@ func (s *stock) derived(fleet *rig.Fleet, p values.Policy) *stock {
 	})
 }
 
+// fewerOnMiniredis scales down a number of loads, since miniredis starts a Lua interpreter for each.
+func fewerOnMiniredis(n int) int {
+	if redistest.Binary() == "" {
+		return n / 20
+	}
+	return n
+}
+
 func TestPagesFollowValuesToAnyDepth(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		// The value between is stored, or only shared, or too large.
@@ -73,15 +81,15 @@ func TestPagesFollowValuesToAnyDepth(t *testing.T) {
 func TestPageOfAThousandValuesFollowsEach(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
 		fleet := f.Start(t, rig.Config{Pods: 2})
-		s := newBatchStock(t, fleet, forAnHour, nil)
+		s, n := newBatchStock(t, fleet, values.Policy{TTL: time.Hour, NotFoundTTL: time.Hour}, nil), fewerOnMiniredis(1000)
 		showPages(f, fleet, func(r *http.Request, pod int) string {
-			found, err := s.on[pod].GetMany(r.Context(), keyRange(-1, 1000))
-			return outcomeText(fmt.Sprint(len(found), found[777]), err)
+			found, err := s.on[pod].GetMany(r.Context(), keyRange(-1, n))
+			return outcomeText(fmt.Sprint(len(found), found[37]), err)
 		})
-		fleet.Pods[0].Get("/").OK("1000v1")
+		fleet.Pods[0].Get("/").OK(fmt.Sprint(n, "v1"))
 		fleet.Pods[1].Get("/").Because("redis")
-		rig.Must(t, s.on[1].Purge(t.Context(), 777))
-		fleet.Pods[0].Get("/").OK("1000v2")
+		rig.Must(t, s.on[1].Purge(t.Context(), 37))
+		fleet.Pods[0].Get("/").OK(fmt.Sprint(n, "v2"))
 		rig.Must(t, s.on[1].Purge(t.Context(), -1)) // it was absent, and may exist now
 		fleet.Pods[0].Get("/").Because("purged")
 	})
