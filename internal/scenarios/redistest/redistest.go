@@ -138,6 +138,15 @@ func (s *Server) Close() {
 	_ = os.RemoveAll(s.dir)
 }
 
+// Forget deletes a miniredis's keys that have a prefix. Its expiry slows down as keys pile up.
+func (s *Server) Forget(prefix string) {
+	for _, key := range s.mini.Keys() {
+		if strings.HasPrefix(key, prefix) {
+			s.mini.Del(key)
+		}
+	}
+}
+
 // Client returns a new client with go-redis's default settings.
 func (s *Server) Client() *redis.Client { return redis.NewClient(&redis.Options{Addr: s.Addr}) }
 

@@ -87,6 +87,9 @@ func (f Framework) Start(t testing.TB, c Config) *Fleet {
 		c.Handler = Numbered
 	}
 	fleet := &Fleet{Config: c, t: t, framework: f}
+	if c.Connect == nil && !Redis.Real() {
+		t.Cleanup(func() { Redis.Forget(o.Namespace + ":") })
+	}
 	for range max(c.Pods, 1) {
 		fleet.Add()
 	}
