@@ -227,7 +227,7 @@ func TestGinContextTiesAPageToItsValue(t *testing.T) {
 		router := gin.New()
 		router.ContextWithFallback, pod.Handler = fallback, router
 		router.GET("/", gincache.New(pod.Cache, fleet.Policy), func(c *gin.Context) { c.String(http.StatusOK, outcomeText(s.on[0].Get(c, 1))) })
-		pod.Get("/").OK(fmt.Sprint("v", i+1))
+		pod.Go(t.Context(), "/").Wait().OK(fmt.Sprint("v", i+1))
 		pod.Get("/").Because("memory")
 		rig.Must(t, s.on[0].Purge(t.Context(), 1))
 	}
