@@ -69,8 +69,9 @@ func valueHits(b *bench) {
 				wrongAnswers.Add(1)
 			}
 		}
-		load := func(context.Context, string) (*product, error) { return &want, nil }
-		gets := map[string]func(*client, int){aside: func(*client, int) { check(peer.Get(ctx, time.Hour, key, load)) }}
+		gets := map[string]func(*client, int){aside: func(*client, int) {
+			check(peer.Get(ctx, time.Hour, key, func(context.Context, string) (*product, error) { return &want, nil }))
+		}}
 		for _, name := range names[:2] {
 			g, err := values.New(cache, name, values.Policy{TTL: time.Hour, NoCopy: name == uncopied},
 				func(context.Context, string) (product, error) { return want, nil })
