@@ -101,7 +101,7 @@ func newGroup[K comparable, V any](c *middleware.Cache, name string, p Policy, h
 		FillTimeout: g.policy.FillTimeout, RefreshAhead: p.RefreshAhead, StaleIfOffline: p.StaleIfOffline,
 		Limit: engine.NewLimit(p.MaxFills), Decode: g.decode,
 	}
-	g.watched, g.tally = watch.NewKeys(g.cache.Shared), g.cache.Routes.Tally("values/"+name)
+	g.watched, g.tally = watch.NewKeys(g.cache.Shared), g.cache.Routes.Tally(stats.ValuesPrefix+name)
 	g.cache.Engine.Follow()
 	return g, nil
 }

@@ -127,6 +127,6 @@ func (l *load[K, V]) conclude(answers []answer[V]) {
 	})
 	l.outcomes[0].Ran, l.outcomes[0].Fill = true, took // one run, however many keys
 	for _, name := range v.personal {
-		l.group.tally.Advise(l.group.cache.Logger, stats.ContextValue, name)
+		l.group.tally.Advise(l.group.cache.Logger, stats.LoaderValue, name)
 	}
 }

@@ -52,7 +52,7 @@ func (f *fetch[K, V]) detach(members engine.Batch) *watch.Detached {
 	asked = slices.Compact(asked)
 	values := f.watched.DetachWanted(f.ctx, asked)
 	if name := values.Withholds(asked); name != "" {
-		f.tally.Advise(f.cache.Logger, stats.BoundValue, name)
+		f.tally.Advise(f.cache.Logger, stats.BoundLoader, name)
 		return nil
 	}
 	return values

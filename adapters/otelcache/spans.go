@@ -2,17 +2,20 @@ package otelcache
 
 import (
 	"context"
+	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/corral/corral/internal/stats"
 	"github.com/corral/corral/middleware"
 )
 
-// annotateRequest leaves the span's status to the middleware that started it.
+// annotateRequest leaves the span's status to the middleware that started it. A
+// request may get many values, and none of them is its own outcome.
 func annotateRequest(ctx context.Context, e middleware.Event) {
-	if span := trace.SpanFromContext(ctx); span.IsRecording() {
+	if span := trace.SpanFromContext(ctx); span.IsRecording() && !strings.HasPrefix(e.Route, stats.ValuesPrefix) {
 		span.SetAttributes(append(describe(e), outcomeKey.String(e.Outcome.String()))...)
 	}
 }

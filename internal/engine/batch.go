@@ -197,7 +197,7 @@ func (m *Member) await() (r Result) {
 	if !leads {
 		return s.follow(f)
 	}
-	defer func() { s.engine.flights.land(f, landingOf(r, s.old)) }()
+	defer func() { s.engine.flights.finish(f, outcomeOf(r, s.old)) }()
 	if r = s.recall(); r.Kind == None && s.reachRedis() {
 		r = s.outwait()
 	}

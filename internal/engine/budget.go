@@ -47,8 +47,9 @@ func (b *Budget) Resize(from, to int) bool {
 	return true
 }
 
+// fits lets a body take half of what is free, so that stalled downloads leave room for smaller pages.
 func (b *Budget) fits(others int64, size int) bool {
-	return others == 0 || others+charge(size) <= b.limit
+	return others == 0 || 2*charge(size) <= b.limit-others
 }
 
 // Hold counts an item until its last reader has called Release, and reports

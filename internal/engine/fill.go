@@ -141,23 +141,26 @@ func (f *Fill) Commit(r Record) bool {
 // Pass settles a fill whose result is for its own caller only. note says to whom
 // that matters: its Kind is Pass or Fits, and its flags may be Personal or Transient.
 func (f *Fill) Pass(why reason.Code, note entry.Entry) {
-	f.settle(Ending{Why: why}, func() Record {
-		if note.Kind == entry.Fits {
-			return f.Seal(note, nil, nil)
-		}
-		odd := note.Flags.Has(entry.Transient)
-		if f.Alone() && (odd || note.Flags.Has(entry.Personal) || f.isMarked()) {
-			return Record{}
-		}
-		note.Reason, note.Streak, note.Keep = why.String(), f.streak(&note), passKeep
-		switch {
-		case odd:
-			note.Flags, note.Keep = note.Flags|entry.Final.If(f.setback != 0), max(HerdKeep, 2*backoff(note.Streak))
-		case note.Streak == 1 && f.old != nil: // the second may be long in coming
-			note.Keep = max(passKeep, f.old.At+f.old.Keep-f.engine.Now())
-		}
+	f.settle(Ending{Why: why}, func() Record { return f.sealPass(why, note) })
+}
+
+func (f *Fill) sealPass(why reason.Code, note entry.Entry) Record {
+	if note.Kind == entry.Fits {
 		return f.Seal(note, nil, nil)
-	})
+	}
+	odd, streak := note.Flags.Has(entry.Transient), f.streak(&note)
+	// A personal run that nobody waits for keeps a marker up, and begins none.
+	if f.Alone() && (odd || note.Flags.Has(entry.Personal) && streak == 1 || f.isMarked()) {
+		return Record{}
+	}
+	note.Reason, note.Streak, note.Keep = why.String(), streak, passKeep
+	switch {
+	case odd:
+		note.Flags, note.Keep = note.Flags|entry.Final.If(f.setback != 0), max(HerdKeep, 2*backoff(streak))
+	case streak == 1 && f.old != nil: // the second may be long in coming
+		note.Keep = max(passKeep, f.old.At+f.old.Keep-f.engine.Now())
+	}
+	return f.Seal(note, nil, nil)
 }
 
 // isMarked reports whether the key has a marker that needs no renewal yet.
@@ -184,13 +187,16 @@ func (f *Fill) streak(note *entry.Entry) int {
 
 // Fail settles a fill whose run has failed. describe returns what its waiters
 // get, with the values of its variant and any error that cannot cross Redis.
-// Its flag Final spares the herd a second try.
+// Its flag Final spares the herd a second try. If it is a note for Pass, they get no failure.
 func (f *Fill) Fail(why reason.Code, describe func() (e entry.Entry, variant []byte, local error)) {
 	f.settle(Ending{why, true}, func() Record {
 		if f.Alone() {
 			return Record{}
 		}
 		e, variant, local := describe()
+		if e.Kind == entry.Pass {
+			return f.sealPass(why, e)
+		}
 		e.Kind, e.Reason, e.Flags = entry.Failure, why.String(), e.Flags&entry.Final|entry.Final.If(f.setback != 0)
 		e.Streak = f.streak(&e)
 		e.Keep = max(HerdKeep, 2*backoff(e.Streak))

@@ -20,41 +20,41 @@ type flight struct {
 	began atomic.Int64
 	// run is set once its leader has the permit.
 	run atomic.Pointer[lineage]
-	// ticket is the leader's, if it has had to queue.
-	ticket atomic.Pointer[ticket]
+	// standing is the leader's in the queue.
+	standing standing
 
-	// preview may be read once shown is closed, and landing once landed is.
-	shown, landed chan struct{}
-	preview       *Item
-	landing
+	// preview may be read once shown is closed, and outcome once done is.
+	shown, done chan struct{}
+	preview     *Item
+	outcome
 }
 
-// landing is what a flight leaves its waiters, who each judge it for themselves.
-type landing struct {
+// outcome is what a flight leaves its waiters, who each judge it for themselves.
+type outcome struct {
 	item, old *Item
 	source    reason.Code
 }
 
-// landingOf passes on what a leader has found without a run of its own.
-func landingOf(r Result, old *Item) landing {
+// outcomeOf passes on what a leader has found without a run of its own.
+func outcomeOf(r Result, old *Item) outcome {
 	if r.Kind == Shared || r.Kind == Failed {
-		return landing{r.Item, old, reason.Collapsed}
+		return outcome{r.Item, old, reason.Collapsed}
 	}
-	return landing{r.Item, old, reason.Redis}
+	return outcome{r.Item, old, reason.Redis}
 }
 
 // flights holds the flights that are under way. It is safe for concurrent use.
 type flights struct {
 	mu    sync.Mutex
 	byKey map[string]*flight
-	// refreshes counts those whose handlers still run, also after they have landed.
+	// refreshes counts those whose handlers still run, also after they have finished.
 	refreshes int
 	ended     sync.WaitGroup
 	closed    bool
 }
 
 func (t *flights) open(key []byte, refresh bool) *flight {
-	f := &flight{key: string(key), refresh: refresh, shown: make(chan struct{}), landed: make(chan struct{})}
+	f := &flight{key: string(key), refresh: refresh, shown: make(chan struct{}), done: make(chan struct{})}
 	f.began.Store(int64(clock.Never))
 	if t.byKey == nil {
 		t.byKey = map[string]*flight{}
@@ -63,15 +63,16 @@ func (t *flights) open(key []byte, refresh bool) *flight {
 	return f
 }
 
-// filling reports whether the key has a flight that found no copy to use.
+// filling reports whether the key has a flight that found no copy to use, and
+// will learn of one. In the queue it does not.
 func (t *flights) filling(key []byte) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	f := t.byKey[string(key)]
-	return f != nil && !f.refresh
+	return f != nil && !f.refresh && f.standing.ticket.Load().granted()
 }
 
-// join returns the key's flight. It opens one, which the caller must land, if
+// join returns the key's flight. It opens one, which the caller must finish, if
 // there is none or its run began too long ago for the caller to share.
 func (t *flights) join(key []byte, oldestRun clock.Instant) (f *flight, leads bool) {
 	t.mu.Lock()
@@ -111,18 +112,18 @@ func (t *flights) endRefresh() {
 	t.ended.Done()
 }
 
-// land releases a flight's waiters. Only the first call counts.
-func (t *flights) land(f *flight, l landing) {
+// finish releases a flight's waiters. Only the first call counts.
+func (t *flights) finish(f *flight, l outcome) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if f == nil || isClosed(f.landed) {
+	if f == nil || isClosed(f.done) {
 		return
 	}
 	if t.byKey[f.key] == f {
 		delete(t.byKey, f.key)
 	}
-	f.landing = l
-	close(f.landed)
+	f.outcome = l
+	close(f.done)
 }
 
 // close waits for the refreshes, and allows no more.

@@ -10,10 +10,10 @@ func TestRefreshThatEndsLateLeavesItsSuccessorsKey(t *testing.T) {
 	var table flights
 	key := []byte("key")
 	late := table.beginRefresh(key)
-	table.land(late, landing{}) // as at FillTimeout, with the handler still running
+	table.finish(late, outcome{}) // as at FillTimeout, with the handler still running
 	next := table.beginRefresh(key)
-	table.land(late, landing{})
-	if isClosed(next.landed) || table.beginRefresh(key) != nil {
+	table.finish(late, outcome{})
+	if isClosed(next.done) || table.beginRefresh(key) != nil {
 		t.Error("the successor has lost its key")
 	}
 }

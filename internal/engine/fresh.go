@@ -89,7 +89,9 @@ func (e *Engine) freshness(it *Item, p *Policy, now clock.Instant, trusted bool,
 // refreshDue reports whether a caller should try to renew a copy that has expired or soon will.
 func (e *Engine) refreshDue(it *Item, p *Policy, now clock.Instant) bool {
 	ahead := p.RefreshAhead
-	if ahead > 0 && ahead >= it.Lifetime-it.Age { // or every hit would start one
+	if it.Terms.Unsettled { // a run before its end would be no better
+		ahead = 0
+	} else if ahead > 0 && ahead >= it.Lifetime-it.Age { // or every hit would start one
 		ahead = max(0, it.Lifetime-it.Age) / 2
 	}
 	due := now >= it.StaleAt()-ahead || it.Lost() && int64(now) >= e.nextRecovery.Load()

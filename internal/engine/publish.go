@@ -78,12 +78,12 @@ func (f *Fill) withSignposts(r Record) (all []Record) {
 // publish stores a run's result, if it has one, frees its lock and releases its waiters.
 func (f *Fill) publish(r Record) {
 	e := f.engine
-	defer e.flights.land(f.flight, landing{r.Item, f.old, reason.Collapsed})
+	defer e.flights.finish(f.flight, outcome{r.Item, f.old, reason.Collapsed})
 	if r.Item == nil || f.Superseded(r) {
 		_ = f.write(false)
 		return
 	}
-	records, dropsOld := f.withSignposts(r), f.old != nil && outdates(r.Item)
+	records, dropsOld := f.withSignposts(r), f.place.holds(f.old) && outdates(r.Item)
 	writes := make([]store.Write, 0, len(records)+1)
 	for _, record := range records {
 		writes = append(writes, record.write)

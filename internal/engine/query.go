@@ -71,6 +71,10 @@ type place struct {
 	base, name store.Key
 }
 
+// holds reports whether an item is the key's own. A caller may refresh its key
+// while it makes do with another key's copy, which it must then leave alone.
+func (p place) holds(it *Item) bool { return it != nil && it.Key == string(p.Bytes) }
+
 func (e *Engine) placeOf(k Key) place {
 	base := store.NewKey(e.config.Namespace, k.Bytes[:k.Base])
 	return place{k, base, base.Variant(VariantName(k.variant()))}

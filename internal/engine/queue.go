@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // Limit bounds concurrent fills. A nil Limit allows any number.
@@ -53,16 +54,35 @@ func (q *queue) issue(parent *Fill, own, common *Limit) *ticket {
 	return t
 }
 
-// urge tells the queue of a new waiter for the ticket's run. The ticket goes to
-// the front, and borrows the slots that the waiter's own run leaves idle.
-func (q *queue) urge(t *ticket, parent *Fill) {
-	if t == nil {
+// standing is what the waiters of a run do for its place in the queue.
+type standing struct {
+	// ticket is nil unless the run has had to queue.
+	ticket atomic.Pointer[ticket]
+	// lenders are the fills that wait for the run, and leave their slots idle. The queue guards it.
+	lenders []*Fill
+}
+
+// stand notes that a run has to queue.
+func (q *queue) stand(s *standing, t *ticket) {
+	s.ticket.Store(t)
+	q.urge(s, nil)
+}
+
+// urge tells the queue of a new waiter for a run, and of the fill that it asks within, if any.
+// The run's ticket goes to the front, and needs no slot that such a fill has.
+func (q *queue) urge(s *standing, lender *Fill) {
+	if lender == nil && s.ticket.Load().granted() {
 		return
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if t.place != nil {
-		t.limits = slices.DeleteFunc(t.limits, parent.covers)
+	if lender != nil {
+		s.lenders = append(s.lenders, lender)
+	}
+	if t := s.ticket.Load(); t != nil && t.place != nil {
+		for _, lender := range s.lenders {
+			t.limits = slices.DeleteFunc(t.limits, lender.covers)
+		}
 		q.tickets.MoveToFront(t.place)
 		q.admit(t)
 	}

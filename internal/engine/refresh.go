@@ -81,7 +81,7 @@ func (r *Refresh) Acquire() (Result, *Fill) {
 // Close ends the refresh. Call it once, after the Close of any Fill.
 func (r *Refresh) Close() {
 	flights := &r.search.engine.flights
-	flights.land(r.flight, landing{})
+	flights.finish(r.flight, outcome{})
 	flights.endRefresh()
 }
 
@@ -105,10 +105,10 @@ func (s *finder) judgeNews(it *Item, valid bool, source reason.Code) Result {
 		return needless
 	case fit != Suits || it.Gone(s.now):
 		return Result{}
-	case outdates(it):
+	case outdates(it) && s.place.holds(old):
 		s.engine.memory.Drop(old)
 		return needless
-	case isMarker(it):
+	case outdates(it), isMarker(it):
 		return needless
 	}
 	s.keepNote(it)
@@ -117,7 +117,9 @@ func (s *finder) judgeNews(it *Item, valid bool, source reason.Code) Result {
 		streak--
 	}
 	if until := it.At + backoff(streak); s.now < until {
-		old.NextRefresh.Store(int64(until))
+		if s.place.holds(old) {
+			old.NextRefresh.Store(int64(until))
+		}
 		return needless
 	}
 	return Result{}

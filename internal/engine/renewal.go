@@ -56,7 +56,7 @@ func (r *Renewal) Acquire() Batch {
 // Close ends the renewal. Call it once, after the Close of any Fill.
 func (r *Renewal) Close() {
 	for _, m := range r.Members[1:] {
-		m.search.engine.flights.land(m.refresh.flight, landing{})
+		m.search.engine.flights.finish(m.refresh.flight, outcome{})
 	}
 	r.Members[0].refresh.Close()
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -108,11 +109,11 @@ func (s *Search) follow(f *flight) Result {
 		return Result{Kind: pass}
 	}
 	defer s.engine.waits.end(s.query.Parent, f)
-	s.engine.queue.urge(f.ticket.Load(), s.query.Parent)
+	s.engine.queue.urge(&f.standing, s.query.Parent)
 	defer s.beginWait()()
 	for shown := f.shown; ; shown = nil {
 		select {
-		case <-f.landed:
+		case <-f.done:
 			s.now = s.engine.Now()
 			s.judge(f.old, reason.Memory) // to have it as a stand-in
 			return s.judge(f.item, f.source)
@@ -126,14 +127,14 @@ func (s *Search) follow(f *flight) Result {
 	}
 }
 
-// lead looks further for the whole flight. It lands it, unless a Fill takes it over.
+// lead looks further for the whole flight. It finishes it, unless a Fill takes it over.
 func (s *Search) lead(f *flight) (r Result, fill *Fill) {
 	defer func() {
 		if fill == nil {
-			s.engine.flights.land(f, landingOf(r, s.old))
+			s.engine.flights.finish(f, outcomeOf(r, s.old))
 		}
 	}()
-	// A flight that landed since the last look has left its result in memory.
+	// A flight that finished since the last look has left its result in memory.
 	s.now = s.engine.Now()
 	r = s.recall()
 	if r.Kind == None && !s.hasRead {
@@ -184,9 +185,13 @@ func (s *Search) claim(f *flight) (r Result, fill *Fill, held bool) {
 		}
 	}()
 	if !s.batched {
-		if p.ticket, r = s.enqueue(f); r.Kind != None {
-			return r, nil, false
-		}
+		p.ticket, r = s.enqueue(f)
+	}
+	if r.Why == reason.Overloaded && s.queued > 0 { // another instance may have run meanwhile
+		r = cmp.Or(s.reread(), r)
+	}
+	if r.Kind != None {
+		return r, nil, false
 	}
 	if s.reachRedis() {
 		var err error
@@ -223,7 +228,7 @@ func (s *Search) awaitHolder() bool {
 // runAlone gives the permit to a caller that neither waits nor is waited for.
 func (s *Search) runAlone(found Result) (Result, *Fill) {
 	var p permit
-	if !s.query.Unlimited && found.Why != reason.Credentials && found.Why != reason.Stream {
+	if !s.query.Unlimited && needsSlot(found.Why) {
 		var refusal Result
 		if p.ticket, refusal = s.enqueue(nil); refusal.Kind != None {
 			p.giveBack()
@@ -231,6 +236,11 @@ func (s *Search) runAlone(found Result) (Result, *Fill) {
 		}
 	}
 	return Result{}, s.newFill(p, nil)
+}
+
+// needsSlot is false for a pass that is a bypass, a stream, or an inner policy's to limit.
+func needsSlot(why reason.Code) bool {
+	return why != reason.Credentials && why != reason.Stream && why != reason.Nested
 }
 
 // enqueue returns a ticket for the caller to give back, and a refusal unless it was
@@ -243,7 +253,7 @@ func (s *Search) enqueue(f *flight) (*ticket, Result) {
 	}
 	if s.standIn() == nil {
 		if f != nil {
-			f.ticket.Store(t)
+			e.queue.stand(&f.standing, t)
 		}
 		began, endWait := e.Now(), s.beginWait()
 		select {

@@ -16,6 +16,8 @@ type Terms struct {
 	Control []string
 	// Targeted is set if a targeted field gave the lifetime.
 	Targeted bool
+	// Unsettled is set if the run may have read what a purge had outdated.
+	Unsettled bool
 }
 
 // termsField carries the terms as the deletion of a field that no response can
@@ -24,10 +26,11 @@ const termsField = "corral terms"
 
 // Each of the field's values begins with a letter that says what it is.
 const (
-	askedTerm    = "k"
-	acceptTerm   = "a"
-	controlTerm  = "c"
-	targetedTerm = "t"
+	askedTerm     = "k"
+	acceptTerm    = "a"
+	controlTerm   = "c"
+	targetedTerm  = "t"
+	unsettledTerm = "u"
 )
 
 func (t *Terms) appendField(fields []Field) []Field {
@@ -43,6 +46,9 @@ func (t *Terms) appendField(fields []Field) []Field {
 	}
 	if t.Targeted {
 		values = append(values, targetedTerm)
+	}
+	if t.Unsettled {
+		values = append(values, unsettledTerm)
 	}
 	if values == nil {
 		return fields
@@ -67,6 +73,8 @@ func (t *Terms) cutField(fields []Field) []Field {
 			t.Control = append(t.Control, text)
 		case targetedTerm:
 			t.Targeted = true
+		case unsettledTerm:
+			t.Unsettled = true
 		}
 	}
 	return fields[:i]

@@ -59,9 +59,10 @@ func (it *Item) Prepare() {
 // Subjects returns all that a purge may name it by.
 func (it *Item) Subjects() []purge.Subject { return it.subjects }
 
-// EndFreshness shortens the lifetime so that it ends by then. Call it before the item is shared.
+// EndFreshness marks the item as Unsettled, and fresh until then at most. Call it before the item is shared.
 func (it *Item) EndFreshness(then clock.Instant) {
-	if then = max(then, it.At); then < it.StaleAt() {
+	then, it.Terms.Unsettled = max(then, it.At), true
+	if then < it.StaleAt() {
 		it.Lifetime -= it.StaleAt() - then
 		it.staleAt.Store(int64(then))
 	}

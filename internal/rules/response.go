@@ -54,7 +54,7 @@ func isRedirect(status int) bool { return status/100 == 3 }
 // request only, as a 403 or a 406 does, and nothing about others for its key.
 func IsOdd(status int, why reason.Code) bool {
 	switch why {
-	case reason.Status, reason.Redirect, reason.MemoryFull:
+	case reason.Status, reason.Redirect, reason.MemoryFull, reason.HandlerError: // the last is a makeshift for a failed value
 		return true
 	case reason.Partial:
 		return false

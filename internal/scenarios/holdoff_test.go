@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -112,4 +113,37 @@ func TestHoldOffIsASecondByDefaultAndCanBeTurnedOff(t *testing.T) {
 			rig.Serve(t, h, rig.NewRequest("GET", "/", "")).OK(fmt.Sprint("run ", want))
 		})
 	}
+}
+
+func TestRefreshAheadDoesNotMultiplyRunsInTheHoldOff(t *testing.T) {
+	bubbled(t, func(t *testing.T, f rig.Framework) {
+		fleet, pod := alone(t, f, rig.Config{
+			Options: options{PurgeHoldOff: time.Second}, Policy: policy{RefreshAhead: 5 * time.Second},
+			Handler: rig.Tagged(taking(2*time.Millisecond, rig.Numbered)),
+		})
+		rig.Must(t, pod.Purge(t.Context(), "t"))
+		for range 2000 {
+			pod.Get("/")
+			time.Sleep(time.Millisecond)
+		}
+		fleet.WantRuns(2)
+	})
+}
+
+func TestRowReadInTheHoldOffIsNotRenewedByItsDate(t *testing.T) {
+	bubbled(t, func(t *testing.T, f rig.Framework) {
+		row, modified := "old", time.Now()
+		_, pod := alone(t, f, rig.Config{
+			Options: options{PurgeHoldOff: time.Second},
+			Handler: func(w http.ResponseWriter, r *http.Request, _ int) {
+				http.ServeContent(w, r, "", modified, strings.NewReader(row))
+			},
+		})
+		rig.Must(t, pod.PurgePath(t.Context(), "/"))
+		pod.Get("/").OK("old")
+		time.Sleep(100 * time.Millisecond)
+		row, modified = "new", time.Now() // the late commit, in the same second as the one before
+		time.Sleep(2 * time.Second)
+		pod.Get("/").OK("new")
+	})
 }

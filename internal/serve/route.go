@@ -86,6 +86,10 @@ func (c *Cache) Route(s Settings) *Route {
 func (rt *Route) Serve(w http.ResponseWriter, r *http.Request, chain Chain) (ran bool, err error) {
 	x := exchange{route: rt, w: w, chain: chain, request: rules.Request{Request: r, Policy: &rt.Rules}}
 	x.endpoint, x.parent = rt.endpoint(chain.Pattern(r)), watch.Of(r.Context())
+	if x.parent != nil && !x.parent.Fill.Of(rt.cache.Engine) && x.parent.Target != r.RequestURI {
+		x.parent.Refuse(reason.Nested) // this cache's purges may never reach its result
+		x.parent = nil
+	}
 	defer x.end()
 	switch why := x.screen(); {
 	case why == reason.Write:

@@ -106,7 +106,7 @@ func (r *run) prepare() {
 	ask := rules.Ask{Unranged: r.fill.HadCopy() || note != nil && note.Kind == entry.Fits}
 	if old != nil && q.Method == http.MethodGet {
 		ask.Validators = pageOf(old).HandlersValidators()
-		if old.Expired() || old.Lost() { // a change within the second would not show in the date
+		if old.Expired() || old.Lost() || old.Terms.Unsettled { // a change within the second would not show in the date
 			ask.Validators.LastModified = ""
 		}
 	}

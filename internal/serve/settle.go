@@ -130,6 +130,10 @@ func (r *run) fail(why reason.Code, describe func() (entry.Entry, bool)) {
 		return
 	}
 	r.fill.Fail(why, func() (entry.Entry, []byte, error) {
+		// Requests with credentials wait for each other only on a public route, where they share failures too.
+		if r.judge.identity() != r.x.credentials {
+			return r.passNote(0), nil, nil
+		}
 		if describe != nil {
 			if e, shareable := describe(); shareable {
 				return e, r.x.request.AppendVariant(nil, e.Vary), r.x.err

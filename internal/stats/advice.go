@@ -28,6 +28,9 @@ const (
 	// BoundValue and Rewrapped each force refreshes into the foreground.
 	BoundValue
 	Rewrapped
+	// LoaderValue and BoundLoader are ContextValue and BoundValue for a group of values.
+	LoaderValue
+	BoundLoader
 	causes
 )
 
@@ -46,6 +49,11 @@ var advice = [causes]struct{ kind, message, mend string }{
 		"if no answer depends on it, add to middleware.Policy: IgnoreCookies: []string{%q}"},
 	BoundValue: {foreground, "a request waits for each refresh, because the handler uses a value that may end with it",
 		"if %q outlives the request, add to middleware.Policy: BackgroundRefresh: true; if not, ForegroundRefresh: true"},
+	LoaderValue: {"context-value", "the loader reads a context value, so its result is not shared",
+		"if it is the same for every caller and outlives it, add to middleware.Options: SharedValues: []any{%q}; " +
+			"if not, put it in the key and set values.Policy.Public"},
+	BoundLoader: {foreground, "a caller waits for each refresh, because the loader uses a value that may end with it",
+		"if it outlives the caller, add to middleware.Options: SharedValues: []any{%q}"},
 	Rewrapped: {foreground, "a request waits for each refresh, because the handler is wrapped anew for each request",
 		"wrap the %s once, at set-up; or add to middleware.Policy: ForegroundRefresh: true"},
 }

@@ -15,6 +15,8 @@ import (
 const (
 	// OtherRoute labels requests without a pattern, and routes past MaxRoutes.
 	OtherRoute = "other"
+	// ValuesPrefix begins the name under which a group of values counts.
+	ValuesPrefix = "values/"
 	// MaxRoutes bounds the routes that are told apart.
 	MaxRoutes = 1000
 )

@@ -89,3 +89,18 @@ func TestSiteTellsSetUpFromARequest(t *testing.T) {
 		t.Errorf("at set-up: %v, in a request: %v", setUp.AtSetUp(), during.AtSetUp())
 	}
 }
+
+// span keeps the context that it began in, as sentry's does.
+type span struct{ began context.Context }
+
+func (s *span) Context() context.Context { return s.began }
+
+func TestSharedValueThatKeepsAContextExposesItsValues(t *testing.T) {
+	outside := context.WithValue(t.Context(), numberKey(1), "ann")
+	ctx := context.WithValue(context.WithValue(outside, emptyKey{}, &span{outside}), numberKey(2), "inside")
+	run := NewKeys(NewShared([]any{emptyKey{}})).Watch(ctx, nil, "")
+	run.Value(emptyKey{})
+	if got := run.Personal(); len(got) != 1 || got[0] != here+"numberKey(1)" {
+		t.Errorf("got %v", got)
+	}
+}

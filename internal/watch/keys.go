@@ -33,6 +33,8 @@ type key struct {
 	key    any
 	name   string
 	shared bool
+	// vague is set if other keys may have the same name.
+	vague bool
 	// learnt is false for a key that the table cannot hold.
 	learnt bool
 	// wanted is set once a run has asked for it.
@@ -50,7 +52,9 @@ func isComparable(value any) bool { return value != nil && reflect.ValueOf(value
 
 func (k *Keys) describe(of any) *key {
 	name := Name(of)
-	return &key{key: of, name: name, shared: k.shared.named(name) || isComparable(of) && k.shared.keys[of]}
+	v := reflect.ValueOf(of)
+	vague := v.Kind() == reflect.Pointer || v.Kind() == reflect.Struct && v.NumField() > 0
+	return &key{key: of, name: name, vague: vague, shared: k.shared.named(name) || isComparable(of) && k.shared.keys[of]}
 }
 
 func (k *Keys) learn(of any) *key {
@@ -95,7 +99,7 @@ const (
 // Find looks in ctx for a personal value under the names that a run has Asked.
 // It allocates nothing.
 func (k *Keys) Find(ctx context.Context, asked []string) Presence {
-	found, nth := Absent, 0
+	unknown, vague, nth := false, false, 0
 	for i, name := range asked {
 		nth++
 		if i == 0 || name != asked[i-1] {
@@ -105,18 +109,13 @@ func (k *Keys) Find(ctx context.Context, asked []string) Presence {
 		if slices.ContainsFunc(keys, func(key *key) bool { return key.personal(ctx.Value(key.key)) }) {
 			return Present
 		}
-		if len(keys) < nth {
-			found = Unknown
-		}
+		unknown = unknown || len(keys) < nth
+		vague = vague || len(keys) > 0 && keys[0].vague
 	}
-	if found == Unknown {
-		return k.findByName(ctx, asked)
+	if !unknown && !vague {
+		return Absent
 	}
-	return found
-}
-
-// findByName spares a process the run that would teach it a key, where ctx can list its own.
-func (k *Keys) findByName(ctx context.Context, asked []string) Presence {
+	// Where ctx can list its keys, their names will do.
 	present := false
 	opaque := walk(ctx, func(of any) {
 		key := k.learn(of)
@@ -125,7 +124,7 @@ func (k *Keys) findByName(ctx context.Context, asked []string) Presence {
 	switch {
 	case present:
 		return Present
-	case opaque:
+	case opaque && unknown:
 		return Unknown
 	}
 	return Absent

@@ -9,20 +9,22 @@ import (
 	"strings"
 )
 
-// This file is all that corral knows of other routers. It goes by their import
+// This file is all that corral knows of other routers and loggers. It goes by their import
 // paths, which covers all their versions and links none of them.
 const (
 	chiContext       = "github.com/go-chi/chi.Context"
 	chiKey           = "github.com/go-chi/chi.contextKey(RouteContext)"
 	httprouterParams = "github.com/julienschmidt/httprouter.Params"
 	ginKey           = "_gin-gonic/gin/contextkey"
+	zerologLogger    = "github.com/rs/zerolog.Logger"
 	gorillaMatch     = "github.com/gorilla/mux.(*Router).Match"
 )
 
-// isPooled reports whether a value is a router's pooled parameters, or the
-// attributes that go-chi/httplog reads as the request ends.
+// isPooled reports whether a value is a router's pooled parameters, or what a
+// handler adds to without a lock, and an access log reads as the request ends.
 func isPooled(t reflect.Type) bool {
-	return typeName(t) == chiContext || typeName(t) == httprouterParams || t == reflect.TypeFor[*[]slog.Attr]()
+	return typeName(t) == chiContext || typeName(t) == httprouterParams || t == reflect.TypeFor[*[]slog.Attr]() ||
+		t.Kind() == reflect.Pointer && typeName(t) == zerologLogger
 }
 
 // ownCopy returns a shared value, or a copy of it if it is pooled.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"net/http"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -103,12 +104,22 @@ func (r *Run) Value(of any) any {
 			return value
 		}
 	}
+	r.note(of, value)
+	// A span may keep the context that it began in, and reads through that cannot be seen.
+	if holder, ok := value.(interface{ Context() context.Context }); ok && r.keys.learn(of).shared && !reflect.ValueOf(value).IsZero() {
+		hidden := holder.Context()
+		walk(hidden, func(of any) { r.note(of, hidden.Value(of)) })
+	}
+	return value
+}
+
+func (r *Run) note(of, value any) {
 	key := r.keys.learn(of)
 	if !key.wanted.Load() {
 		key.wanted.Store(true)
 	}
 	if key.shared || value != nil && !key.personal(value) {
-		return value
+		return
 	}
 	if w, ok := value.(http.ResponseWriter); ok { // the run may give it to Tag
 		r.Adopt(w.Header())
@@ -121,7 +132,6 @@ func (r *Run) Value(of any) any {
 	if (value != nil || !key.learnt) && !slices.Contains(r.personal, key.name) {
 		r.personal = append(r.personal, key.name)
 	}
-	return value
 }
 
 // Asked returns the sorted names of the unshared keys that the run has asked
