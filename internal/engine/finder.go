@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/corral/corral/internal/clock"
+	"github.com/corral/corral/internal/entry"
 	"github.com/corral/corral/internal/reason"
 	"github.com/corral/corral/internal/store"
 )
@@ -89,7 +90,10 @@ func (s *finder) reread() Result {
 	if !s.reachRedis() {
 		return Result{}
 	}
-	value, note, err := s.engine.store.GetWithNote(s.place.name)
+	return s.judgeBoth(s.engine.store.GetWithNote(s.place.name))
+}
+
+func (s *finder) judgeBoth(value, note []byte, err error) Result {
 	it, missed := s.adopt(s.place.name, value)
 	noted, _ := s.adopt(s.place.name.Note(), note)
 	s.afterRedis(err)
@@ -121,6 +125,15 @@ func (s *finder) afterRedis(err error) {
 	s.redisFailed = s.redisFailed || err != nil
 }
 
+// untouched returns the old copy's entry, if that would be judged the same when read again.
+// A purge that was heard late counts against the copy, though the log may clear its value.
+func (s *finder) untouched() *entry.Entry {
+	if !s.place.holds(s.old) || !s.engine.vouched(s.old) || s.old.Expired() {
+		return nil
+	}
+	return &s.old.Entry
+}
+
 // adopt turns a value from Redis into an item and remembers it. It returns nil
 // if there is no value, and also why if the value is of no use.
 func (s *finder) adopt(name store.Key, value []byte) (*Item, reason.Code) {
@@ -128,9 +141,8 @@ func (s *finder) adopt(name store.Key, value []byte) (*Item, reason.Code) {
 	if len(value) == 0 {
 		return nil, reason.None
 	}
-	// A purge that was heard late counts against the old copy, though the log may clear its value.
-	if old := s.old; old != nil && old.StoredAs(value) && e.vouched(old) && !old.Expired() {
-		return old, reason.None
+	if old := s.untouched(); old != nil && old.StoredAs(value) {
+		return s.old, reason.None
 	}
 	it := &Item{Key: string(s.place.Bytes), Began: clock.LongAgo}
 	if it.Decode(string(name), value) != nil {

@@ -50,6 +50,7 @@ func (f *Fill) sealAt(variant []byte, e entry.Entry, local error) Record {
 		name = name.Note()
 	}
 	if local != nil {
+		it.Bodies[0] = bytes.Clone(it.Bodies[0]) // as Encode would have, for the caller may reuse its buffer
 		stored = &entry.Entry{
 			Kind: entry.LocalFailure, Epoch: it.Epoch, Seq: it.Seq, Ended: it.Ended, Keep: it.Keep, Streak: it.Streak, Paths: it.Paths,
 		}

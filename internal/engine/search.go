@@ -194,18 +194,19 @@ func (s *Search) claim(f *flight) (r Result, fill *Fill, held bool) {
 		return r, nil, false
 	}
 	if s.reachRedis() {
-		var err error
-		p.lease, err = s.engine.store.TryLock(s.place.name)
-		held := errors.Is(err, locks.ErrHeld)
-		if held && !s.impatient {
+		lease, value, note, err := s.engine.store.TryLockAndGet(s.place.name, s.untouched())
+		p.lease = lease
+		switch {
+		case !errors.Is(err, locks.ErrHeld):
+			r = s.judgeBoth(value, note, err)
+		case s.impatient:
+			r = s.reread()
+		default:
 			return Result{}, nil, true
 		}
-		if !held {
-			s.afterRedis(err)
-		}
-		if r := s.reread(); r.Kind != None {
-			return r, nil, false
-		}
+	}
+	if r.Kind != None {
+		return r, nil, false
 	}
 	return Result{}, s.newFill(p, f), false
 }

@@ -13,6 +13,8 @@ const (
 	prefix = "crl\x01"
 	// headStart is past the prefix, the checksum and the head's length.
 	headStart = len(prefix) + 8 + 4
+	// Signature is how much of a value StoredAs needs.
+	Signature = headStart
 )
 
 // ErrUnreadable reports a value that is not a whole entry of this format for this key.

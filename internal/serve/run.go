@@ -121,7 +121,9 @@ func (r *run) prepare() {
 	r.judge, r.pacer.fill = judge{x: x, rec: &r.rec, ctx: r.ctx}, r.fill
 	r.rec.start(r, out, q.Policy.MaxBodyBytes, &x.route.cache.Engine.Budget)
 	r.ctx.Adopt(r.rec.header)
-	r.ctx.Adopt(x.header)
+	if r.values == nil {
+		r.ctx.Adopt(x.header)
+	}
 }
 
 // call runs the chain, and reports whether it returned. A panic goes on to the

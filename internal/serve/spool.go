@@ -17,7 +17,8 @@ type spool struct {
 	declared int
 
 	mu      sync.Mutex
-	bytes   []byte // only ever appended to
+	bytes   []byte  // only ever appended to
+	room    *[]byte // where bytes came from
 	charged int
 	ended   bool
 	whole   bool
@@ -29,6 +30,10 @@ type spool struct {
 func (s *spool) append(p []byte, limit int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.room == nil {
+		s.room = rooms.Get().(*[]byte)
+		s.bytes = *s.room
+	}
 	if needed := len(s.bytes) + len(p); needed > cap(s.bytes) {
 		size := min(max(needed, 2*len(s.bytes), s.declared), limit)
 		if !s.budget.Resize(s.charged, size) {
@@ -40,6 +45,10 @@ func (s *spool) append(p []byte, limit int) bool {
 	s.announce()
 	return true
 }
+
+// rooms holds the buffers of bodies that are too small for the budget. To make one
+// for each run would nearly double what a small fill allocates.
+var rooms = sync.Pool{New: func() any { return new([]byte) }}
 
 // contents returns what has been written. Only the writer may call it, before it leaves.
 func (s *spool) contents() []byte {
@@ -84,7 +93,11 @@ func (s *spool) leave() {
 	s.readers--
 	if s.readers < 0 {
 		s.budget.Resize(s.charged, 0)
-		s.bytes, s.charged = nil, 0
+		if s.room != nil && s.charged <= engine.Unbudgeted {
+			*s.room = s.bytes[:0]
+			rooms.Put(s.room)
+		}
+		s.bytes, s.room, s.charged = nil, nil, 0
 	}
 }
 

@@ -4,11 +4,11 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/corral/corral/internal/entry"
 	"github.com/corral/corral/internal/link"
 	"github.com/corral/corral/locks"
 )
@@ -37,8 +37,35 @@ type Write struct {
 }
 
 // TryLock takes the lock on key. The error is locks.ErrHeld if another has it.
-func (s *Store) TryLock(key Key) (*Lease, error) {
-	lock, err := s.locker.TryLock(context.WithValue(context.Background(), heldKey{}, new(atomic.Bool)), key.lock())
+func (s *Store) TryLock(key Key) (*Lease, error) { return s.tryLock(key, nil) }
+
+// TryLockAndGet is TryLock and then GetWithNote, as a rule in one round trip.
+// If only the read fails, it returns the lease beside the error. If the value
+// is still the one that the caller has, it returns no more than shows that.
+func (s *Store) TryLockAndGet(key Key, has *entry.Entry) (lease *Lease, value, note []byte, err error) {
+	var reads []redis.Cmder
+	switch {
+	case !s.mayReadRanges():
+	case has != nil:
+		reads = []redis.Cmder{prefix(key, entry.Signature), beginning(key.Note())}
+	default:
+		reads = []redis.Cmder{beginning(key), beginning(key.Note())}
+	}
+	if lease, err = s.tryLock(key, reads); err != nil {
+		return nil, nil, nil, err
+	}
+	if reads != nil && answered(reads[0].Err()) {
+		value, note = reads[0].(valueCmd).value(), reads[1].(valueCmd).value()
+		if max(len(value), len(note)) < link.Large && (has == nil || value == nil || has.StoredAs(value)) {
+			return lease, value, note, nil
+		}
+	}
+	value, note, err = s.GetWithNote(key)
+	return lease, value, note, err
+}
+
+func (s *Store) tryLock(key Key, reads []redis.Cmder) (*Lease, error) {
+	lock, err := s.locker.TryLock(context.WithValue(context.Background(), attemptKey{}, &attempt{reads: reads}), key.lock())
 	if err != nil {
 		return nil, err
 	}

@@ -16,9 +16,15 @@ import (
 // pipelines, deadline and breaker.
 type lockPool struct{ link *link.Link }
 
-// heldKey is the context key of an attempt's *atomic.Bool, which says that another has the lock.
-// redsync undoes every failed attempt, and that one has nothing to undo.
-type heldKey struct{}
+// attempt is one try for a lock. It goes through redsync in the context.
+type attempt struct {
+	// reads follow the SET in its round trip.
+	reads []redis.Cmder
+	// held is set if another has the lock. redsync undoes every failed attempt, and that one has nothing to undo.
+	held atomic.Bool
+}
+
+type attemptKey struct{}
 
 func (p lockPool) Get(ctx context.Context) (redsyncredis.Conn, error) {
 	return &lockConn{link: p.link, ctx: ctx}, nil
@@ -33,18 +39,20 @@ type lockConn struct {
 
 // SetNX is bounded by the link's deadline alone.
 func (c *lockConn) SetNX(name, value string, expiry time.Duration) (bool, error) {
-	err := c.link.Do(context.Background(), name, redis.NewStatusCmd(c.ctx, "set", name, value, "nx", "px", expiry.Milliseconds()))
+	a, set := c.ctx.Value(attemptKey{}).(*attempt), redis.NewStatusCmd(c.ctx, "set", name, value, "nx", "px", expiry.Milliseconds())
+	err := c.link.Do(context.Background(), name, append([]redis.Cmder{set}, a.reads...)...)
+	if link.Forbidden(err) { // it may be a read that was refused
+		err = set.Err()
+	}
 	if errors.Is(err, redis.Nil) {
-		if held, ok := c.ctx.Value(heldKey{}).(*atomic.Bool); ok {
-			held.Store(true)
-		}
+		a.held.Store(true)
 		return false, nil
 	}
 	return err == nil, err
 }
 
 func (c *lockConn) Eval(script *redsyncredis.Script, keyAndArgs ...any) (any, error) {
-	if held, ok := c.ctx.Value(heldKey{}).(*atomic.Bool); ok && held.Load() {
+	if a, ok := c.ctx.Value(attemptKey{}).(*attempt); ok && a.held.Load() {
 		return int64(0), nil
 	}
 	key, _ := keyAndArgs[0].(string)

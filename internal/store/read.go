@@ -30,10 +30,10 @@ func (s *Store) GetWithNote(key Key) (value, note []byte, err error) {
 	return values[0], values[1], err
 }
 
-// read fetches keys of one slot into values. A user with the rights that
-// earlier releases asked for gets plain GETs, which cannot set large values apart.
+// read fetches keys of one slot into values. A user who may not read
+// ranges gets plain GETs, which cannot set large values apart.
 func (s *Store) read(values [][]byte, keys ...Key) error {
-	if refusal := s.rangesRefused.Load(); refusal != nil && time.Since(*refusal) < plainPeriod {
+	if !s.mayReadRanges() {
 		return s.fetch(values, keys, whole)
 	}
 	err := s.fetch(values, keys, beginning)
@@ -51,6 +51,11 @@ func (s *Store) read(values [][]byte, keys ...Key) error {
 		clear(values)
 	}
 	return err
+}
+
+func (s *Store) mayReadRanges() bool {
+	refusal := s.rangesRefused.Load()
+	return refusal == nil || time.Since(*refusal) >= plainPeriod
 }
 
 // fetch sends one command for each key, in one round trip.
@@ -91,8 +96,10 @@ func whole(key Key) valueCmd {
 }
 
 // beginning reads all of a small value, and so little of a large one that it holds up no pipeline.
-func beginning(key Key) valueCmd {
-	return valueCmd{redis.NewStringCmd(context.Background(), "getrange", string(key), 0, link.Large-1)}
+func beginning(key Key) valueCmd { return prefix(key, link.Large) }
+
+func prefix(key Key, size int) valueCmd {
+	return valueCmd{redis.NewStringCmd(context.Background(), "getrange", string(key), 0, size-1)}
 }
 
 func (c valueCmd) String() string { return redis.NewCmd(context.Background(), c.Args()...).String() }
