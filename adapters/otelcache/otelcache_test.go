@@ -23,6 +23,7 @@ import (
 	"github.com/corral/corral/internal/scenarios/redistest"
 	"github.com/corral/corral/internal/scenarios/rig"
 	"github.com/corral/corral/middleware"
+	"github.com/corral/corral/values"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
@@ -219,6 +220,20 @@ func TestOutcomeOnRequestSpan(t *testing.T) {
 		}
 		rig.Equal(t, "the miss has a fill time", attributes(w.span(0), "fill.duration") != "-", true)
 		rig.Equal(t, "the hit's times", attributes(w.span(1), "fill.duration", "wait.duration"), "- -")
+	})
+}
+
+func TestValueIsNotItsRequestsOutcome(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		w := watch(t, f, rig.Config{})
+		g, err := values.New(w.pod.Cache, "number", values.Policy{}, func(_ context.Context, n int) (int, error) { return n, nil })
+		rig.Must(t, err)
+		w.pod.Handler = w.Outer(f.Mount(nil, w.Policy, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			_, err = g.Get(r.Context(), 1)
+		})))
+		w.pod.Get("/")
+		rig.Must(t, err)
+		rig.Equal(t, "attributes", attributes(w.span(0), "route", "outcome"), "- -")
 	})
 }
 

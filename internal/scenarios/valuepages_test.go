@@ -232,3 +232,21 @@ func TestGinContextTiesAPageToItsValue(t *testing.T) {
 		rig.Must(t, s.on[0].Purge(t.Context(), 1))
 	}
 }
+
+func TestMakeshiftForAFailedValueLeavesTheOldPage(t *testing.T) {
+	bubbled(t, func(t *testing.T, f rig.Framework) {
+		fleet, pod := alone(t, f, rig.Config{Policy: policy{StaleWhileRevalidate: time.Hour}})
+		s := newStock(t, fleet, "stock", values.Policy{TTL: time.Second}, func(ctx context.Context, pod, key, load int) (string, error) {
+			if load > 1 {
+				return "", errDown
+			}
+			return numberedLoad(ctx, pod, key, load)
+		})
+		showPages(f, fleet, s.page)
+		for range 4 {
+			pod.Get("/").OK("v1")
+			time.Sleep(2 * time.Minute)
+		}
+		s.wantLoads(4)
+	})
+}

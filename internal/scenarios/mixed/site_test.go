@@ -201,7 +201,11 @@ func (s *site) read(w http.ResponseWriter, r *http.Request, this run) {
 	if d.oneIn(2) {
 		middleware.Tag(w, tagOf(this.page))
 	} else {
-		defer middleware.Tag(w, tagOf(this.page))
+		defer middleware.TagContext(r.Context(), tagOf(this.page))
+	}
+	if p.Control == "no-store" && d.oneIn(2) {
+		middleware.NoStore(r.Context())
+		p.Control = "max-age=3600"
 	}
 	describe(w.Header(), p, this)
 	send(w, r, p, this)
