@@ -107,7 +107,7 @@ func (f *fetch[K, V]) resolveEach(b engine.Batch) {
 	var next atomic.Int64
 	var crashed atomic.Pointer[crash]
 	var workers sync.WaitGroup
-	for range min(len(b), singleLoads) {
+	for range min(len(b), singleLoads, f.cache.Engine.Slots(&f.engine)) { // more would starve each other in the queue
 		workers.Go(func() {
 			returned := false
 			defer func() {
@@ -116,6 +116,7 @@ func (f *fetch[K, V]) resolveEach(b engine.Batch) {
 				}
 			}()
 			for i := next.Add(1); i <= int64(len(b)) && crashed.Load() == nil; i = next.Add(1) {
+				b[i-1].Restart()
 				f.resolve(b[i-1 : i])
 			}
 			returned = true
@@ -181,6 +182,9 @@ func (f *fetch[K, V]) take(l *load[K, V], ended bool) {
 		tags, _ := l.ctx.Tags()
 		f.parent.Tag(tags...)
 		f.parent.Refuse(l.ctx.Refusal())
+		if l.cutOff {
+			f.parent.Refuse(reason.HandlerError)
+		}
 	}
 	if unshared {
 		l.crashed.resume()

@@ -28,6 +28,8 @@ type load[K comparable, V any] struct {
 	outcomes []outcome[V]
 	items    []*engine.Item
 	crashed  *crash
+	// cutOff is set if the loader may have stopped midway.
+	cutOff bool
 }
 
 func (f *fetch[K, V]) newLoad(claimed engine.Batch) *load[K, V] {
@@ -117,6 +119,7 @@ func (l *load[K, V]) conclude(answers []answer[V]) {
 		l.cancel()
 	}()
 	first.FreeSlot()
+	l.cutOff = answers == nil || l.ctx.Interrupted() != nil
 	took, v := l.group.cache.Engine.Now()-first.Began(), l.judge()
 	l.each(func(i int) {
 		o := &l.outcomes[i]

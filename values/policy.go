@@ -37,7 +37,7 @@ type Policy struct {
 	NotFoundTTL time.Duration
 
 	// FillTimeout is how long a load may take. It is the deadline of the loader's
-	// context, in place of the caller's. The default is 30 s.
+	// context, which for a shared load does not end with its caller's. The default is 30 s.
 	FillTimeout time.Duration
 
 	// MaxFills bounds this instance's concurrent calls of the loader. The rest

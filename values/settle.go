@@ -78,8 +78,13 @@ func (l *load[K, V]) settle(i int, v *verdict) {
 // keeps its identity. Any goroutine may call it.
 func (l *load[K, V]) fail(i int, why reason.Code, err error) {
 	l.members[i].Fill.Fail(why, func() (entry.Entry, []byte, error) {
+		if !l.group.policy.Public && len(l.ctx.Personal()) > 0 { // one caller's failure is not another's
+			return entry.Entry{Kind: entry.Pass, Flags: entry.Personal, Terms: entry.Terms{Asked: l.ctx.Asked(nil)}}, nil, nil
+		}
 		// A second try would hand the panic to a waiter.
-		return entry.Entry{Status: http.StatusInternalServerError, Flags: entry.Final.If(why == reason.Panic)}, nil, err
+		e := entry.Entry{Status: http.StatusInternalServerError, Flags: entry.Final.If(why == reason.Panic)}
+		e.Terms.Asked = l.ctx.Asked(nil) // it says nothing about callers with those values
+		return e, nil, err
 	})
 }
 

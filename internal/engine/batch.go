@@ -100,6 +100,13 @@ func (m *Member) open() bool {
 	return m.Fill == nil && (m.Result.Kind == None || m.Result.Kind == pass)
 }
 
+// Restart makes the member's time limits count from now, since its caller has been busy with other keys.
+func (m *Member) Restart() {
+	s := m.search
+	s.now = s.engine.Now()
+	s.arrival = s.engine.arrive(s.query.Policy, s.now)
+}
+
 // Waited is [Search.Waited].
 func (m *Member) Waited() (time.Duration, bool) { return m.search.Waited() }
 
@@ -129,7 +136,13 @@ func (b Batch) Acquire() Batch {
 func (b Batch) claim(try func(*Member) Result) Batch {
 	// Only a member that has no copy to fall back on waits for the slot.
 	needy := b[max(0, slices.IndexFunc(b, func(m *Member) bool { return m.search.standIn() == nil }))]
-	ticket, refusal := needy.search.enqueue(nil)
+	var led []*flight
+	for _, m := range b {
+		if m.refresh != nil {
+			led = append(led, m.refresh.flight)
+		}
+	}
+	ticket, refusal := needy.search.enqueue(led...)
 	if refusal.Kind != None {
 		try = func(*Member) Result { return refusal }
 	}
@@ -143,11 +156,13 @@ func (b Batch) claim(try func(*Member) Result) Batch {
 	if len(claimed) > 1 {
 		shared.keys = make(map[string]bool, len(claimed))
 	}
+	shared.flights = nil
 	for _, m := range claimed {
 		if m.Fill.ticket, m.Fill.lineage = ticket, shared; shared.keys != nil {
 			shared.keys[string(m.Fill.place.Bytes)] = true
 		}
 		if !m.Fill.Alone() {
+			shared.flights = append(shared.flights, m.Fill.flight)
 			m.Fill.flight.run.Store(shared)
 		}
 	}

@@ -73,6 +73,7 @@ func (s *Search) newFill(p permit, f *flight) *Fill {
 	fill.redisFailed = s.redisFailed || !e.log.Trusted(fill.began)
 	if f != nil {
 		f.began.Store(int64(fill.began))
+		fill.flights = []*flight{f}
 		f.run.Store(fill.lineage)
 	}
 	return fill

@@ -14,6 +14,8 @@ type lineage struct {
 	parent *Fill
 	// keys holds the run's keys, if it has several.
 	keys map[string]bool
+	// flights holds those that the run leads.
+	flights []*flight
 	// outdated is set once the run has used something that was not fresh.
 	outdated atomic.Bool
 	// backdated is how long before the run began its oldest source was last known to be unpurged.
@@ -73,7 +75,20 @@ func (f *Fill) Loops(queries []Query) bool {
 	})
 }
 
-// covers reports whether a run within f needs no slot of its own under l. Either may be nil.
+// covers reports whether a run within f needs no slot of its own under l, because a fill
+// around it has one, or a fill that waits for those. Either may be nil. The queue must be locked.
 func (f *Fill) covers(l *Limit) bool {
-	return l == nil || f.any(func(f *Fill) bool { return f.ticket != nil && slices.Contains(f.ticket.limits, l) })
+	seen := map[*lineage]bool{}
+	var has func(*Fill) bool
+	has = func(f *Fill) bool {
+		if seen[f.lineage] {
+			return false
+		}
+		seen[f.lineage] = true
+		return f.ticket != nil && slices.Contains(f.ticket.limits, l) ||
+			slices.ContainsFunc(f.flights, func(led *flight) bool {
+				return slices.ContainsFunc(led.standing.lenders, func(lender *Fill) bool { return lender.any(has) })
+			})
+	}
+	return l == nil || f.any(has)
 }

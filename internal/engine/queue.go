@@ -2,6 +2,7 @@ package engine
 
 import (
 	"container/list"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -9,6 +10,7 @@ import (
 
 // Limit bounds concurrent fills. A nil Limit allows any number.
 type Limit struct {
+	size int
 	free int // guarded by the engine's queue
 }
 
@@ -17,7 +19,18 @@ func NewLimit(n int) *Limit {
 	if n == 0 {
 		return nil
 	}
-	return &Limit{n}
+	return &Limit{n, n}
+}
+
+// Slots returns how many fills of a policy the limits allow at once.
+func (e *Engine) Slots(p *Policy) int {
+	n := math.MaxInt
+	for _, l := range []*Limit{p.Limit, e.limit} {
+		if l != nil {
+			n = min(n, l.size)
+		}
+	}
+	return n
 }
 
 func (l *Limit) full() bool { return l.free == 0 }
@@ -32,7 +45,8 @@ type queue struct {
 // ticket is a claim to one slot of each of its limits, which it gets all at once.
 // A nil ticket needs none. It is safe for concurrent use.
 type ticket struct {
-	queue *queue
+	queue  *queue
+	parent *Fill
 	// ready is closed once it has them. limits does not change after that.
 	ready  chan struct{}
 	limits []*Limit
@@ -46,9 +60,9 @@ func (q *queue) issue(parent *Fill, own, common *Limit) *ticket {
 	if own == nil && common == nil {
 		return nil
 	}
-	t := &ticket{queue: q, ready: make(chan struct{}), limits: slices.DeleteFunc([]*Limit{own, common}, parent.covers)}
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	t := &ticket{queue: q, parent: parent, ready: make(chan struct{}), limits: slices.DeleteFunc([]*Limit{own, common}, parent.covers)}
 	t.place = q.tickets.PushFront(t)
 	q.admit(t)
 	return t
@@ -85,6 +99,14 @@ func (q *queue) urge(s *standing, lender *Fill) {
 		}
 		q.tickets.MoveToFront(t.place)
 		q.admit(t)
+	}
+	// The run may have begun, and a load within it may be waiting for the lender's slot.
+	for place := q.tickets.Front(); lender != nil && place != nil; {
+		t := place.Value.(*ticket)
+		if place = place.Next(); t.parent != nil {
+			t.limits = slices.DeleteFunc(t.limits, t.parent.covers)
+			q.admit(t)
+		}
 	}
 }
 

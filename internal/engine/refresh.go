@@ -64,7 +64,7 @@ func (s *Search) tryRefresh(it *Item, begin func(key []byte) *flight) *Refresh {
 // the place of the query's.
 func (r *Refresh) Detach(fit func(*Item) Fit) {
 	s := &r.search
-	s.ctx, s.background = s.engine.ctx, true
+	s.ctx, s.background, s.queues = s.engine.ctx, true, s.query.Parent != nil
 	s.query.Fit, s.query.Amend, s.query.Parent = fit, nil, nil
 }
 

@@ -21,6 +21,8 @@ type Search struct {
 	ctx context.Context
 	// batched is set if the search is one of several, which take a slot and wait together.
 	batched bool
+	// queues is set for a refresh that was begun within a run, which may have had the last slot.
+	queues bool
 	// purgedWaits counts the runs on other instances during which a purge came.
 	purgedWaits int
 }
@@ -231,7 +233,7 @@ func (s *Search) runAlone(found Result) (Result, *Fill) {
 	var p permit
 	if !s.query.Unlimited && needsSlot(found.Why) {
 		var refusal Result
-		if p.ticket, refusal = s.enqueue(nil); refusal.Kind != None {
+		if p.ticket, refusal = s.enqueue(); refusal.Kind != None {
 			p.giveBack()
 			return refusal, nil
 		}
@@ -246,14 +248,14 @@ func needsSlot(why reason.Code) bool {
 
 // enqueue returns a ticket for the caller to give back, and a refusal unless it was
 // granted. A caller that has a stale copy to fall back on does not wait.
-func (s *Search) enqueue(f *flight) (*ticket, Result) {
+func (s *Search) enqueue(led ...*flight) (*ticket, Result) {
 	e := s.engine
 	t := e.queue.issue(s.query.Parent, s.query.Policy.Limit, e.limit)
 	if t.granted() {
 		return t, Result{}
 	}
-	if s.standIn() == nil {
-		if f != nil {
+	if s.queues || s.standIn() == nil {
+		for _, f := range led {
 			e.queue.stand(&f.standing, t)
 		}
 		began, endWait := e.Now(), s.beginWait()

@@ -3,11 +3,13 @@ package scenarios
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/corral/corral/internal/scenarios/rig"
+	"github.com/corral/corral/middleware"
 )
 
 // getUnread starts a request whose client takes no byte until the gate opens.
@@ -74,5 +76,24 @@ func TestSlowBodyThatTurnsPrivateDoesNotRaceWithItsHandlersReturn(t *testing.T) 
 		_, pod := alone(t, f, rig.Config{Outer: signIn, Handler: h})
 		pod.Get("/", as("ann")...)
 		rig.Equal(t, "copies stored", len(pod.Stored("/")), 0)
+	})
+}
+
+func TestFollowerGetsNothingThatIsWrittenAfterNoStore(t *testing.T) {
+	const secret = "alice's balance."
+	inBubble(t, rig.Config{Policy: policy{Public: true}, Handler: rig.First(1, func(w http.ResponseWriter, r *http.Request, _ int) {
+		w.Header().Set("Content-Length", fmt.Sprint(64<<10+len(secret)+1))
+		w.Write(make([]byte, 64<<10))
+		threeSeconds()
+		middleware.NoStore(r.Context())
+		fmt.Fprint(w, secret)
+		threeSeconds()
+		fmt.Fprint(w, "\n")
+	}, text("own"))}, func(t *testing.T, _ *rig.Fleet, pod *rig.Pod) {
+		leader := pod.Go(t.Context(), "/")
+		time.Sleep(time.Second)
+		follower := pod.Go(t.Context(), "/")
+		rig.Equal(t, "the follower has the secret", strings.Contains(follower.Wait().Body, secret), false)
+		rig.Equal(t, "the leader has the secret", strings.HasSuffix(leader.Wait().Body, secret+"\n"), true)
 	})
 }

@@ -95,3 +95,21 @@ func TestRefreshThatNeedsItsRequestMovesToTheForegroundWithoutAMemoryTier(t *tes
 		fleet.WantRuns(3)
 	})
 }
+
+func TestGuestsFailureIsNotAMembersAnswer(t *testing.T) {
+	bubbled(t, func(t *testing.T, f rig.Framework) {
+		_, pod := alone(t, f, rig.Config{Outer: signIn, Handler: func(w http.ResponseWriter, r *http.Request, run int) {
+			user := r.Context().Value(memberKey{})
+			time.Sleep(time.Second)
+			if user == nil {
+				http.Error(w, "no user", http.StatusInternalServerError)
+				return
+			}
+			greets(w, r, run)
+		}})
+		pod.Go(t.Context(), "/")
+		pod.Go(t.Context(), "/")
+		time.Sleep(1500 * time.Millisecond)
+		pod.Get("/", as("ann")...).OK("for ann")
+	})
+}

@@ -19,6 +19,8 @@ func (x *exchange) fit(it *engine.Item) engine.Fit {
 		return x.fitOfResponse(it)
 	case it.Kind == entry.Variants, it.Kind == entry.Pass && it.Reason == reason.Partial.String() && !q.Ranged():
 		return engine.Irrelevant
+	case it.Kind == entry.Failure && q.Policy.Cautious() && x.endpoint.keys.Find(q.Context(), it.Terms.Asked) == watch.Present:
+		return engine.Personal // the run may have failed for want of that value
 	case it.Flags.Has(entry.Personal):
 		return [...]engine.Fit{watch.Absent: engine.Irrelevant, watch.Present: engine.Suits, watch.Unknown: engine.Unsure}[x.presence(it)]
 	}

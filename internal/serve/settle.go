@@ -134,12 +134,14 @@ func (r *run) fail(why reason.Code, describe func() (entry.Entry, bool)) {
 		if r.judge.identity() != r.x.credentials {
 			return r.passNote(0), nil, nil
 		}
+		e, local := rules.Failure(r.failureStatus(why)), error(nil)
 		if describe != nil {
-			if e, shareable := describe(); shareable {
-				return e, r.x.request.AppendVariant(nil, e.Vary), r.x.err
+			if own, shareable := describe(); shareable {
+				e, local = own, r.x.err
 			}
 		}
-		return rules.Failure(r.failureStatus(why)), nil, nil
+		e.Terms.Asked = r.ctx.Asked(nil)
+		return e, r.x.request.AppendVariant(nil, e.Vary), local
 	})
 }
 

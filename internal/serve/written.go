@@ -42,6 +42,8 @@ func (r *run) onWrite(size int) {
 	// Another goroutine has settled the fill. A run past FillTimeout is held, for the old copy's sake.
 	if ending := r.fill.Ending(); ending != nil && !ending.Failed {
 		r.passThrough(ending.Why)
+	} else if why := r.ctx.Refusal(); why != reason.None && r.rec.phase == teeing { // waiters may be following the body
+		r.passThrough(why)
 	} else if size >= largeBody && r.pacer.slow == nil && r.values == nil && !r.hasStandIn && !r.judge.failing && r.x.request.WantsWhole() {
 		r.pacer.slow = r.x.route.cache.Engine.AfterFunc(slowAfter, r.sendSlowBody)
 	}
