@@ -192,7 +192,8 @@ func TestMemoryHitAllocatesNothingAndCallsNoRedis(t *testing.T) {
 		r := rig.NewRequest("GET", "/?b=2&a=1", "", "Accept", "text/html", "Accept-Encoding", "gzip")
 		w := rig.Discard{}
 		allocations := func(h http.Handler) float64 {
-			return testing.AllocsPerRun(200, func() {
+			// Many runs, because under -race gin's pool drops a quarter of its contexts.
+			return testing.AllocsPerRun(5000, func() {
 				clear(w)
 				h.ServeHTTP(w, r)
 			})

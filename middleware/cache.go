@@ -49,7 +49,7 @@ func New(rdb redis.UniversalClient, o Options) (*Cache, error) {
 		rdb = nil
 	}
 	c := &Cache{options: o}
-	c.core = serve.CoreOf(c)
+	c.core = serve.CoreOf(&c.holder)
 	*c.core = serve.Cache{
 		Headers: rules.NewHeaders(o.CredentialHeaders, o.IgnoreHeaders), Shared: watch.NewShared(o.SharedValues),
 		Version: o.Version, RedisTimeout: o.RedisTimeout, Logger: o.Logger,

@@ -13,8 +13,8 @@ import (
 )
 
 // getUnread starts a request whose client takes no byte until the gate opens.
-func getUnread(t *testing.T, pod *rig.Pod, target string, gate rig.Gate) rig.Call {
-	return rig.Go(t, func() rig.Reply {
+func getUnread(t *testing.T, pod *rig.Pod, target string, gate rig.Gate) {
+	rig.Go(t, func() rig.Reply {
 		pod.Handler.ServeHTTP(stuck{rig.Discard{}, gate}, rig.NewRequest("GET", target, ""))
 		return rig.Reply{}
 	})
