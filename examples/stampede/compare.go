@@ -94,7 +94,8 @@ func (f *fleet) measure(r *row) error {
 
 func (f *fleet) addInstance(options redis.Options) error {
 	rdb := redis.NewClient(&options)
-	cache, err := middleware.New(rdb, middleware.Options{Namespace: f.namespace, RedisTimeout: patience, Observe: f.observe})
+	// Expire stands in for a TTL that ends here, so there is no write to hold off for.
+	cache, err := middleware.New(rdb, middleware.Options{Namespace: f.namespace, RedisTimeout: patience, PurgeHoldOff: -1, Observe: f.observe})
 	if err != nil {
 		return errors.Join(err, rdb.Close())
 	}

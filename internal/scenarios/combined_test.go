@@ -113,3 +113,14 @@ func TestGuestsFailureIsNotAMembersAnswer(t *testing.T) {
 		pod.Get("/", as("ann")...).OK("for ann")
 	})
 }
+
+func TestGuestsErrorPageIsNotGivenToCredentials(t *testing.T) {
+	bubbled(t, func(t *testing.T, f rig.Framework) {
+		fleet, pod := alone(t, f, rig.Config{Handler: rig.First(1, rig.With(200, "Cache-Control", "public"), taking(time.Second, rig.With(502)))})
+		pod.Get("/items/1")
+		fleet.Herd(2, "/items/2")
+		time.Sleep(1500 * time.Millisecond)
+		pod.Get("/items/2", "Authorization", "a").Want(502, "Bad Gateway\n")
+		fleet.WantRuns(3)
+	})
+}

@@ -61,9 +61,14 @@ func (x *exchange) answer(r engine.Result, now clock.Instant) bool {
 
 // refuse sends corral's own answer.
 func (x *exchange) refuse(why reason.Code, status int) {
+	x.answer(engine.Result{Kind: engine.Refused, Why: why, Item: x.route.plainFailure(status)}, 0)
+}
+
+// plainFailure returns an item that says nothing but its status.
+func (rt *Route) plainFailure(status int) *engine.Item {
 	it := &engine.Item{Entry: rules.Failure(status)}
-	it.Payload = x.route.Engine.Decode(it)
-	x.answer(engine.Result{Kind: engine.Refused, Why: why, Item: it}, 0)
+	it.Payload = rt.Engine.Decode(it)
+	return it
 }
 
 // writeHead sends the head that answers the request from an item, and returns

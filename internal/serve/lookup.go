@@ -84,6 +84,9 @@ func (l lookup) acquire() {
 			answered = x.follow(r)
 		case r.Kind == engine.Refused: // after a deadline somebody may still read it, and it must not be an empty 200
 			x.refuse(r.Why, http.StatusServiceUnavailable)
+		case r.Kind == engine.Failed && x.credentials != reason.None && r.Item.Err == nil: // the page was made for a guest
+			r.Item = x.route.plainFailure(r.Item.Status)
+			l.answer(r)
 		case r.Kind == engine.Hit, r.Kind == engine.Stale && r.Why != reason.StaleIfError:
 			answered = l.answerAndRefresh(r)
 		default:
