@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -153,7 +154,10 @@ func (tr *trial) checkPurges(x exchange, from run) error {
 		}
 		holdOff := tr.options.PurgeHoldOff
 		heldOff := from.began.After(p.returned) && from.began.Before(p.called.Add(holdOff-tr.slack))
-		if past := x.sent.Sub(p.returned.Add(holdOff)); heldOff && isHit(x) && past > tr.slack {
+		renewed := slices.ContainsFunc(tr.purges, func(later purge) bool { // each purge begins the hold-off anew
+			return (later.page == x.page || later.page == allPages) && later.returned.After(p.returned) && later.called.Before(from.began)
+		})
+		if past := x.sent.Sub(p.returned.Add(holdOff)); heldOff && !renewed && isHit(x) && past > tr.slack {
 			return fmt.Errorf("the run began in a purge's hold-off, which ended %v before the request", past)
 		}
 	}
