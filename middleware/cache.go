@@ -52,7 +52,7 @@ func New(rdb redis.UniversalClient, o Options) (*Cache, error) {
 	c.core = serve.CoreOf(&c.holder)
 	*c.core = serve.Cache{
 		Headers: rules.NewHeaders(o.CredentialHeaders, o.IgnoreHeaders), Shared: watch.NewShared(o.SharedValues),
-		Version: o.Version, RedisTimeout: o.RedisTimeout, Logger: o.Logger,
+		Version: o.Version, RedisTimeout: o.RedisTimeout, Logger: o.Logger, TagHeaders: o.TagHeaders,
 	}
 	if o.Observe != nil {
 		c.core.Observe = func(ctx context.Context, e stats.Event) { o.Observe(ctx, eventOf(e)) }

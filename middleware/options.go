@@ -75,6 +75,10 @@ type Options struct {
 	// them unless it is listed, and is never sent on.
 	ControlHeaders []string
 
+	// TagHeaders names response headers whose words are tags, such as "Surrogate-Key".
+	// They are sent on with the response's other tags added, for a CDN in front.
+	TagHeaders []string
+
 	// Logger is told of state changes and faults, never of single requests. The
 	// default is [slog.Default].
 	Logger *slog.Logger
@@ -112,6 +116,7 @@ func (o Options) normalized() (Options, error) {
 	if !slices.Contains(o.ControlHeaders, rules.OwnControl) {
 		o.ControlHeaders = slices.Insert(o.ControlHeaders, 0, rules.OwnControl)
 	}
+	o.TagHeaders = v.headers("TagHeaders", o.TagHeaders)
 	o.Namespace = cmp.Or(o.Namespace, "corral")
 	o.MemoryBytes = cmp.Or(o.MemoryBytes, 64<<20)
 	o.RedisTimeout = cmp.Or(o.RedisTimeout, 250*time.Millisecond)

@@ -56,9 +56,12 @@ const (
 	PurgeEvent
 	// RedisErrorEvent follows each Redis call that failed.
 	RedisErrorEvent
+	// MismatchEvent follows each copy that Shadow or Verify has found to differ from its run.
+	MismatchEvent
 )
 
-// Event is what [Options.Observe] is told. It holds no URL, header or tag.
+// Event is what [Options.Observe] is told. Only Purged and Mismatch hold
+// paths, tags or header names, which do not belong in labels.
 type Event struct {
 	Kind EventKind
 
@@ -81,11 +84,15 @@ type Event struct {
 	Background bool
 	// Err is the error of a purge or of a Redis call.
 	Err error
+	// Purged is set for a PurgeEvent, and Mismatch for a MismatchEvent.
+	Purged   *Purged
+	Mismatch *Mismatch
 }
 
 func eventOf(e stats.Event) Event {
 	return Event{
 		Kind: EventKind(e.Kind), Route: e.Route, Outcome: Outcome(e.Outcome), Reason: Reason(e.Why.String()), Status: e.Status,
 		Stored: e.Stored, Failed: e.Failed, Fill: e.Fill, Wait: e.Wait, Start: e.Start, Background: e.Background, Err: e.Err,
+		Purged: (*Purged)(e.Purged), Mismatch: (*Mismatch)(e.Mismatch),
 	}
 }

@@ -111,6 +111,14 @@ type Policy struct {
 	// policy's keys. The rest queue, and the newest go first. Bypassed requests,
 	// streams and runs that wait for a slow client do not count. The default is no limit.
 	MaxFills int
+
+	// Shadow gives every client the handler's own answer. corral counts what it
+	// would have served, and reports each answer that would have differed.
+	Shadow bool
+
+	// Verify is the share of hits, from 0 to 1, for which the handler also runs, as
+	// for a refresh. A copy that differs is reported, and dropped on every instance.
+	Verify float64
 }
 
 // maxBodyLimit keeps an entry with all its forms under Redis's 512 MiB.
@@ -131,6 +139,7 @@ func (p Policy) normalized() (Policy, error) {
 	v.count("MaxBodyBytes", p.MaxBodyBytes)
 	v.check(p.MaxBodyBytes <= maxBodyLimit, "MaxBodyBytes", "is over 128 MiB; lower it")
 	v.count("MaxFills", int64(p.MaxFills))
+	v.check(0 <= p.Verify && p.Verify <= 1, "Verify", fmt.Sprintf("is %v; use a share from 0 to 1, such as 0.01", p.Verify))
 	v.check(p.Key == nil || len(p.IgnoreQuery) == 0, "IgnoreQuery", "has no effect beside Key, which replaces the query; remove one")
 	p.Vary = slices.Compact(slices.Sorted(slices.Values(v.headers("Vary", p.Vary))))
 	p.IgnoreQuery = v.patterns("IgnoreQuery", p.IgnoreQuery)

@@ -13,6 +13,13 @@ import (
 // ErrBadPath is what [Cache.PurgePath] wraps for text that is no path.
 var ErrBadPath = errors.New("a path must begin with /")
 
+// Purged says what a purge named.
+type Purged struct {
+	Tags, Paths, Prefixes []string
+	// All is set for PurgeAll, and Expire if the purge only made stale.
+	All, Expire bool
+}
+
 // Purge removes the responses that have any of the tags, from all instances,
 // variants, partitions and versions. Once it has returned nil, no connected
 // instance answers a new request from a handler run that began before the call.

@@ -53,7 +53,7 @@ func (c *Cache) Route(p Policy, h Hooks) (*Route, error) {
 		return nil, err
 	}
 	return &Route{c.core.Route(serve.Settings{
-		Name: p.Name, ForegroundRefresh: p.ForegroundRefresh, BackgroundRefresh: p.BackgroundRefresh,
+		Name: p.Name, ForegroundRefresh: p.ForegroundRefresh, BackgroundRefresh: p.BackgroundRefresh, Shadow: p.Shadow, Verify: p.Verify,
 		Partition: either(h.Partition, p.Partition), Key: either(h.Key, p.Key), Skip: skip(h.Skip, p.Skip),
 		KeyNeedsChain: h.Key != nil, Detach: func(chain serve.Chain) serve.Chain { return chain.(Chain).Detach() },
 		Rules: rules.Policy{

@@ -55,6 +55,13 @@ type RouteStats struct {
 	// Refreshes counts the runs that were refreshes, failed ones included.
 	Refreshes       uint64 `json:"refreshes"`
 	RefreshFailures uint64 `json:"refresh_failures"`
+	// Shadow is set under Policy.Shadow. Requests and RunsSaved then say what the cache would have done.
+	Shadow bool `json:"shadow,omitempty"`
+	// Verified counts the copies that Shadow or Verify has compared with a run, and Mismatches those that differed.
+	Verified   uint64 `json:"verified"`
+	Mismatches uint64 `json:"mismatches"`
+	// Findings describes the latest mismatch of each kind, the gravest first.
+	Findings []Mismatch `json:"findings,omitempty"`
 	// Advice lists what has kept the route from being cached as well as it could be.
 	// It has at most 32 of each cause, and each has been logged once.
 	Advice []Advice `json:"advice,omitempty"`
@@ -67,6 +74,23 @@ type Advice struct {
 	// Name is the key's, the header's or the cookie's, as the setting in Mend takes it.
 	Name string `json:"name"`
 	Mend string `json:"mend"`
+}
+
+// Mismatch describes a copy that differed from what its handler or loader gave
+// when it was run again. It holds no part of a body, and no header's value.
+type Mismatch struct {
+	// Kind is "depends-on-client", "outdated", "unexplained" or "changes-every-run".
+	Kind string `json:"kind"`
+	// Where is the first difference, such as "status: 200, now 403", "header Link" or "body, line 3, byte 120".
+	Where string `json:"where"`
+	// Path is the request's, without its query. A value has none.
+	Path string `json:"path,omitempty"`
+	// Headers names those in which the two requests differed, and that may be the cause.
+	Headers []string `json:"headers,omitempty"`
+	// Count is how many of this kind the route has had, and Last is when this one was found.
+	Count uint64    `json:"count"`
+	Last  time.Time `json:"last"`
+	Mend  string    `json:"mend"`
 }
 
 // RequestCount is the number of requests that were answered in one way.

@@ -171,7 +171,7 @@ func (b Batch) claim(try func(*Member) Result) Batch {
 
 func (m *Member) alone() bool {
 	s := m.search
-	return m.Result.Kind == pass || s.query.Alone || s.query.Parent.within(s.engine, s.query.Key)
+	return m.Result.Kind == pass || s.query.Alone || s.query.Parent.isInside(s.engine, s.query.Key)
 }
 
 // look finds what there is already.

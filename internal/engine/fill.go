@@ -43,6 +43,7 @@ type Fill struct {
 	policy *Policy
 	place  place
 	paths  [2]purge.Subject
+	within [2]string
 	permit
 	flight *flight // nil if nobody waits for the run
 	lessons
@@ -67,8 +68,9 @@ type Ending struct {
 func (s *Search) newFill(p permit, f *flight) *Fill {
 	e := s.engine
 	fill := &Fill{
-		engine: e, policy: s.query.Policy, place: s.place, paths: s.query.Paths, lineage: &lineage{parent: s.query.Parent},
-		permit: p, flight: f, lessons: s.lessons, staleIfError: s.query.StaleIfError, began: e.Now(), stamp: e.log.Stamp(),
+		engine: e, policy: s.query.Policy, place: s.place, paths: s.query.Paths, within: s.query.Within,
+		lineage: &lineage{parent: s.query.Parent},
+		permit:  p, flight: f, lessons: s.lessons, staleIfError: s.query.StaleIfError, began: e.Now(), stamp: e.log.Stamp(),
 	}
 	fill.redisFailed = s.redisFailed || !e.log.Trusted(fill.began)
 	if f != nil {

@@ -149,7 +149,7 @@ func (s *finder) adopt(name store.Key, value []byte) (*Item, reason.Code) {
 		return nil, reason.Unreadable
 	}
 	it.At = min(e.clock.Local(it.Ended), e.Now())
-	it.Prepare()
+	it.Prepare(s.query.Within)
 	switch f := it.Admit(&e.log.Index); {
 	case f.Purged:
 		return nil, reason.Purged

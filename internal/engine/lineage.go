@@ -51,8 +51,8 @@ func (f *Fill) runsFor(key []byte) bool {
 	return f.keys[string(key)] || bytes.Equal(f.place.Bytes, key)
 }
 
-// within reports whether f, or a fill around it, is for the key. f may be nil.
-func (f *Fill) within(e *Engine, k Key) bool {
+// isInside reports whether f, or a fill around it, is for the key. f may be nil.
+func (f *Fill) isInside(e *Engine, k Key) bool {
 	return f.any(func(f *Fill) bool { return f.engine == e && f.runsFor(k.Bytes) })
 }
 

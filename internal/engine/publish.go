@@ -37,7 +37,7 @@ func (f *Fill) sealAt(variant []byte, e entry.Entry, local error) Record {
 		At: clock.Now(), Began: f.began - time.Duration(f.backdated.Load()), Since: f.stamp.Generation,
 	}
 	it.Epoch, it.Seq, it.Paths, it.Ended = f.stamp.Epoch, f.stamp.Seq, f.paths, clock.Shared(it.At)
-	it.Prepare()
+	it.Prepare(f.within)
 	// A run so soon after a purge may have read what a late commit or a replica still showed.
 	if settled := f.engine.log.LastPurge(it.Subjects()) + holdOff; holdOff > 0 && f.began < settled {
 		it.EndFreshness(settled)

@@ -14,6 +14,8 @@ type Query struct {
 	Key    Key
 	// Paths are purge subjects of whatever is stored for the query.
 	Paths [2]purge.Subject
+	// Within holds the paths themselves, if they are a URL's, for purges of a prefix.
+	Within [2]string
 	// Fit says what an item is to this caller. It must change nothing.
 	Fit func(*Item) Fit
 	// Amend, if set, may overrule what a copy's age makes of it.

@@ -79,7 +79,7 @@ func (s *Search) attempt() (Result, *Fill) {
 	if r := s.recall(); r.Kind != None {
 		return r, nil
 	}
-	alone := q.Alone || q.Parent.within(e, q.Key)
+	alone := q.Alone || q.Parent.isInside(e, q.Key)
 	// A fill that is under way here has read Redis already.
 	s.hasRead = alone || !e.flights.filling(q.Key.Bytes)
 	if s.hasRead {

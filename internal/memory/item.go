@@ -2,6 +2,7 @@ package memory
 
 import (
 	"slices"
+	"strings"
 	"sync/atomic"
 	"unsafe"
 
@@ -43,13 +44,16 @@ type Payload interface {
 	Size() int
 }
 
-// Prepare derives the item's state from its Entry and At. Call it before the item is shared.
-func (it *Item) Prepare() {
+// Prepare derives the item's state from its Entry, Key and At, and from its URL's
+// paths, which no entry stores. Call it before the item is shared.
+func (it *Item) Prepare(within [2]string) {
 	it.staleAt.Store(int64(it.At + it.Lifetime - it.Age))
 	it.contact.Store(int64(clock.Never))
-	it.subjects = append(make([]purge.Subject, 0, 3+len(it.Tags)), purge.Everything, it.Paths[0])
+	room := 4 + strings.Count(within[0], "/") + len(it.Tags)
+	it.subjects = append(make([]purge.Subject, 0, room), purge.Everything, purge.Key(it.Key), it.Paths[0])
+	it.subjects = purge.AppendPrefixes(it.subjects, within[0])
 	if it.Paths[1] != it.Paths[0] {
-		it.subjects = append(it.subjects, it.Paths[1])
+		it.subjects = purge.AppendPrefixes(append(it.subjects, it.Paths[1]), within[1])
 	}
 	for _, tag := range it.Tags {
 		it.subjects = append(it.subjects, purge.Tag(tag))

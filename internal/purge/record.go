@@ -8,28 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/zeebo/xxh3"
 )
-
-// Subject is a hash of what a purge names: a tag, a path or everything. A
-// collision can only purge too much. The lowest bit marks a soft purge.
-type Subject = uint64
-
-const (
-	// Everything is a subject of every entry.
-	Everything Subject = 0
-	soft       Subject = 1
-)
-
-// Tag returns the subject of a tag.
-func Tag(tag string) Subject { return xxh3.HashString(tag) &^ soft }
-
-// Path returns the subject of a decoded URL path.
-func Path(path string) Subject { return ^xxh3.HashString(path) &^ soft }
-
-// Soft returns the subject that makes entries stale, where s makes them void.
-func Soft(s Subject) Subject { return s | soft }
 
 // record is one append to the log. Its subjects have the sequence numbers that end at seq.
 type record struct {

@@ -23,6 +23,7 @@ type Cache struct {
 	Headers      *rules.Headers
 	Shared       *watch.Shared
 	Version      string
+	TagHeaders   []string
 	RedisTimeout time.Duration
 	Logger       *slog.Logger
 	// Observe may be nil.

@@ -19,6 +19,7 @@ type lookup struct {
 func newLookup(x *exchange) lookup {
 	rt, q := x.route, &x.request
 	query := engine.Query{Policy: &rt.Engine, Key: x.key(make([]byte, 0, 128)), Paths: pathSubjects(q.Request), Fit: x.fit}
+	query.Within[0], query.Within[1] = rules.Paths(q.Request)
 	// Requests with credentials never wait for each other until the route has given a public response.
 	query.Unlimited = x.credentials != reason.None
 	query.Alone = query.Unlimited && x.endpoint.answers.Load() != answersPublic || !x.mayRun()

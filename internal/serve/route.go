@@ -49,6 +49,8 @@ type Settings struct {
 	Rules                                rules.Policy
 	Engine                               engine.Policy
 	ForegroundRefresh, BackgroundRefresh bool
+	Shadow                               bool
+	Verify                               float64
 
 	// Each of these may be nil, but for Detach.
 	Partition, Key func(*http.Request, Chain) string

@@ -152,6 +152,7 @@ const (
 	RefreshEvent
 	PurgeEvent
 	RedisErrorEvent
+	MismatchEvent
 )
 
 // Event is what an observer is told. Its fields mean what middleware.Event's do.
@@ -162,4 +163,6 @@ type Event struct {
 	Start      time.Time
 	Background bool
 	Err        error
+	Purged     *Purged
+	Mismatch   *Mismatch
 }
