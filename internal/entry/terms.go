@@ -14,6 +14,8 @@ type Terms struct {
 	Accept uint64
 	// Control holds the lines of corral's own control field, which a 304 may omit.
 	Control []string
+	// Client holds a digest of each of some request headers, under Shadow or Verify.
+	Client []string
 	// Targeted is set if a targeted field gave the lifetime.
 	Targeted bool
 	// Unsettled is set if the run may have read what a purge had outdated.
@@ -29,6 +31,7 @@ const (
 	askedTerm     = "k"
 	acceptTerm    = "a"
 	controlTerm   = "c"
+	clientTerm    = "h"
 	targetedTerm  = "t"
 	unsettledTerm = "u"
 )
@@ -43,6 +46,9 @@ func (t *Terms) appendField(fields []Field) []Field {
 	}
 	for _, line := range t.Control {
 		values = append(values, controlTerm+line)
+	}
+	for _, digest := range t.Client {
+		values = append(values, clientTerm+digest)
 	}
 	if t.Targeted {
 		values = append(values, targetedTerm)
@@ -71,6 +77,8 @@ func (t *Terms) cutField(fields []Field) []Field {
 			t.Accept, _ = strconv.ParseUint(text, 36, 64)
 		case controlTerm:
 			t.Control = append(t.Control, text)
+		case clientTerm:
+			t.Client = append(t.Client, text)
 		case targetedTerm:
 			t.Targeted = true
 		case unsettledTerm:

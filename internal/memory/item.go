@@ -155,7 +155,7 @@ func (it *Item) weight() int64 {
 	}
 	size := int(unsafe.Sizeof(*it)) + tierOverhead + len(it.Key) + 8*cap(it.subjects) + it.BodyBytes() +
 		text(it.Reason, it.Route, it.Variant, it.ETag) + text(it.Tags...) + text(it.Vary...) +
-		text(it.Terms.Asked...) + text(it.Terms.Control...)
+		text(it.Terms.Asked...) + text(it.Terms.Control...) + text(it.Terms.Client...)
 	for _, f := range it.Fields {
 		size += int(unsafe.Sizeof(f)) + text(f.Name) + text(f.Values...)
 	}
