@@ -44,8 +44,8 @@ type Options struct {
 	// last heartbeat. Older ones serve StaleIfError only. The default is 2 s.
 	OfflineTTL time.Duration
 
-	// PurgeLogSize is how many purged tags and paths are remembered. A Redis
-	// entry that is older than all of them is a miss. The default is 100,000.
+	// PurgeLogSize is how many purged tags are remembered; a path counts as two. A
+	// Redis entry that is older than all of them is a miss. The default is 100,000.
 	PurgeLogSize int
 
 	// PurgeHoldOff covers late commits and lagging replicas: what a run makes within

@@ -1,20 +1,25 @@
 package middleware
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strings"
 
-	"github.com/corral/corral/internal/purge"
+	"github.com/corral/corral/internal/stats"
 )
 
-// ErrBadPath is what [Cache.PurgePath] wraps for text that is no path.
-var ErrBadPath = errors.New("a path must begin with /")
+// ErrBadPath is what [Cache.PurgePath] and [Cache.PurgePrefix] wrap for text
+// that is no path. They then purge nothing.
+var ErrBadPath = errors.New("a path must begin with / and not be a pattern")
 
-// Purged says what a purge named.
+// Purged says what a purge named. Its lists are sorted, and the observer may keep them.
 type Purged struct {
+	// Tags includes the identities of values. Paths and Prefixes are decoded, as a
+	// URL's Path is, and Paths has each with and without its final slash.
 	Tags, Paths, Prefixes []string
 	// All is set for PurgeAll, and Expire if the purge only made stale.
 	All, Expire bool
@@ -28,60 +33,72 @@ type Purged struct {
 // OfflineTTL. If Redis cannot be reached it purges this instance, returns an
 // error, and tells the others when Redis is back.
 func (c *Cache) Purge(ctx context.Context, tags ...string) error {
-	return c.purge(ctx, appendTags(nil, tags))
+	return c.purge(ctx, Purged{Tags: tags})
 }
 
 // Expire is [Cache.Purge], but makes the responses stale instead of removing
 // them, so that StaleWhileRevalidate and StaleIfError can still use them.
 func (c *Cache) Expire(ctx context.Context, tags ...string) error {
-	subjects := appendTags(nil, tags)
-	for i, s := range subjects {
-		subjects[i] = purge.Soft(s)
-	}
-	return c.purge(ctx, subjects)
+	return c.purge(ctx, Purged{Tags: tags, Expire: true})
 }
 
-// PurgePath is [Cache.Purge] for the responses at the paths, under every host
-// and query. A path may be escaped or not. Of a whole URL, only the path counts.
+// PurgePath is [Cache.Purge] for the responses at the paths, with and without a
+// final slash, under every host and query. A path may be escaped or not. Of a
+// whole URL, only the path counts.
+//
+// It refuses what looks like a wildcard or a route pattern: *, {id} or /:id. For
+// a real path with such characters, escape them as %2A, %7B and %3A.
 func (c *Cache) PurgePath(ctx context.Context, paths ...string) error {
-	var subjects []purge.Subject
-	for _, path := range paths {
-		before := len(subjects)
-		if strings.HasPrefix(path, "/") {
-			subjects = append(subjects, purge.Path(path))
-		}
-		if u, err := url.Parse(strings.TrimSpace(path)); err == nil && (strings.HasPrefix(u.Path, "/") || u.Host != "") {
-			subjects = append(subjects, pathOf(u))
-		}
-		if len(subjects) == before {
-			return fmt.Errorf("corral: cannot purge %q: %w", path, ErrBadPath)
-		}
+	decoded, err := readPaths(paths)
+	if err != nil {
+		return err
 	}
-	return c.purge(ctx, subjects)
+	return c.purge(ctx, Purged{Paths: decoded})
+}
+
+// PurgePrefix is [Cache.PurgePath] for the paths and all beneath them: "/docs"
+// names /docs and /docs/a/b, and not /docsearch. It costs what any purge does.
+// Only a prefix's first 16 segments count.
+func (c *Cache) PurgePrefix(ctx context.Context, paths ...string) error {
+	decoded, err := readPaths(paths)
+	if err != nil {
+		return err
+	}
+	return c.purge(ctx, Purged{Prefixes: decoded})
 }
 
 // PurgeAll is [Cache.Purge] for every response in the namespace.
 func (c *Cache) PurgeAll(ctx context.Context) error {
-	return c.purge(ctx, []purge.Subject{purge.Everything})
+	return c.purge(ctx, Purged{All: true})
 }
 
-func pathOf(u *url.URL) purge.Subject {
-	if u.Path == "" {
-		return purge.Path("/")
+// patternLike finds a wildcard or a route's parameter before any query.
+var patternLike = regexp.MustCompile(`^[^?#]*(\*|\{.*\}|/:[\pL_])`)
+
+// readPaths returns each decoded path that the texts may mean.
+func readPaths(texts []string) (paths []string, err error) {
+	for _, text := range texts {
+		if patternLike.MatchString(text) {
+			return nil, fmt.Errorf("corral: cannot purge %q: %w; for all beneath a path use PurgePrefix, "+
+				"and escape a real path's *, { and : as %%2A, %%7B and %%3A", text, ErrBadPath)
+		}
+		before := len(paths)
+		if strings.HasPrefix(text, "/") {
+			paths = append(paths, text)
+		}
+		if u, err := url.Parse(strings.TrimSpace(text)); err == nil && (strings.HasPrefix(u.Path, "/") || u.Host != "") {
+			paths = append(paths, cmp.Or(u.Path, "/"))
+		}
+		if len(paths) == before {
+			return nil, fmt.Errorf("corral: cannot purge %q: %w", text, ErrBadPath)
+		}
 	}
-	return purge.Path(u.Path)
+	return paths, nil
 }
 
-func appendTags(subjects []purge.Subject, tags []string) []purge.Subject {
-	for _, tag := range tags {
-		subjects = append(subjects, purge.Tag(tag))
-	}
-	return subjects
-}
-
-func (c *Cache) purge(ctx context.Context, subjects []purge.Subject) error {
+func (c *Cache) purge(ctx context.Context, p Purged) error {
 	if c.core.Engine.Closed() {
 		return ErrClosed
 	}
-	return c.core.Purge(ctx, subjects)
+	return c.core.Purge(ctx, stats.Purged(p))
 }

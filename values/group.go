@@ -18,7 +18,6 @@ import (
 
 	"github.com/corral/corral/internal/codec"
 	"github.com/corral/corral/internal/engine"
-	"github.com/corral/corral/internal/purge"
 	"github.com/corral/corral/internal/serve"
 	"github.com/corral/corral/internal/stats"
 	"github.com/corral/corral/internal/watch"
@@ -109,22 +108,22 @@ func newGroup[K comparable, V any](c *middleware.Cache, name string, p Policy, h
 // Purge removes the keys' values from all instances and versions, and with them
 // every response and value that was made from one. See [middleware.Cache.Purge].
 func (g *Group[K, V]) Purge(ctx context.Context, keys ...K) error {
-	return g.purge(ctx, keys, func(s purge.Subject) purge.Subject { return s })
+	return g.purge(ctx, keys, false)
 }
 
 // Expire is [Group.Purge], but makes them stale instead, so that
 // StaleWhileRevalidate and StaleIfError can still use them.
 func (g *Group[K, V]) Expire(ctx context.Context, keys ...K) error {
-	return g.purge(ctx, keys, purge.Soft)
+	return g.purge(ctx, keys, true)
 }
 
-func (g *Group[K, V]) purge(ctx context.Context, keys []K, as func(purge.Subject) purge.Subject) error {
+func (g *Group[K, V]) purge(ctx context.Context, keys []K, expire bool) error {
 	if g.cache.Engine.Closed() {
 		return middleware.ErrClosed
 	}
-	subjects := make([]purge.Subject, len(keys))
+	tags := make([]string, len(keys))
 	for i, key := range keys {
-		subjects[i] = as(purge.Tag(g.names.tag(g.names.appendKey(nil, key))))
+		tags[i] = g.names.tag(g.names.appendKey(nil, key))
 	}
-	return g.cache.Purge(ctx, subjects)
+	return g.cache.Purge(ctx, stats.Purged{Tags: tags, Expire: expire})
 }

@@ -51,8 +51,8 @@ func (l *Log) Purge(ctx context.Context, subjects []Subject) error {
 
 // append writes one record, and notes on the ticket whose confirmation it needs.
 func (l *Log) append(ctx context.Context, t *ticket, subjects []Subject) error {
-	called := time.Now()
-	o, err := l.eval(ctx, appendScript, recordBody(l.link.ID, t.name, subjects), len(subjects), l.size)
+	called, written := time.Now(), withFallback(subjects)
+	o, err := l.eval(ctx, appendScript, recordBody(l.link.ID, t.name, written), len(written), l.size)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ package purge
 
 import (
 	"encoding/binary"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,6 +18,14 @@ type record struct {
 	origin     string        // the instance to confirm to
 	ticket     string        // that instance's name for the purge
 	subjects   []Subject
+}
+
+// withFallback returns subjects as a record holds them. See Finer.
+func withFallback(subjects []Subject) []Subject {
+	if slices.Contains(subjects, Finer) {
+		return append(slices.Clip(subjects), Everything)
+	}
+	return subjects
 }
 
 // recordBody is the part of a record that its origin writes; append.lua adds the rest.
@@ -40,6 +49,9 @@ func parseRecord(text string) (r record, ok bool) {
 	r = record{epoch: numbers[0], seq: numbers[1], time: microseconds(numbers[2]), origin: parts[3], ticket: parts[4]}
 	for b := []byte(parts[5]); len(b) > 0; b = b[8:] {
 		r.subjects = append(r.subjects, binary.LittleEndian.Uint64(b))
+	}
+	if slices.Contains(r.subjects, Finer) {
+		r.subjects[len(r.subjects)-1] = Finer // in the place of withFallback's Everything
 	}
 	return r, true
 }

@@ -14,6 +14,9 @@ const (
 	// Everything is a subject of every entry.
 	Everything Subject = 0
 	soft       Subject = 1
+	// Finer goes with prefixes, which the first release does not know. Its record
+	// ends in an Everything that only that release heeds, whenever it reads the log.
+	Finer Subject = 2
 )
 
 // These tell a prefix's and a key's hash from a tag's.

@@ -33,3 +33,16 @@ func sameHost(host string, r *http.Request) bool {
 	}
 	return host == "" || bare(host) == bare(r.Host) || bare(host) == bare(First(r.Header, "X-Forwarded-Host"))
 }
+
+// WithAndWithoutSlash returns both spellings of each path. Many routers take
+// them for one page, or redirect one to the other.
+func WithAndWithoutSlash(paths []string) (both []string) {
+	for _, path := range paths {
+		if bare := strings.TrimSuffix(path, "/"); bare != "" {
+			both = append(both, bare, bare+"/")
+		} else {
+			both = append(both, path)
+		}
+	}
+	return both
+}

@@ -2,15 +2,12 @@ package serve
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/corral/corral/internal/engine"
-	"github.com/corral/corral/internal/purge"
 	"github.com/corral/corral/internal/rules"
 	"github.com/corral/corral/internal/stats"
 	"github.com/corral/corral/internal/watch"
@@ -54,23 +51,6 @@ func (c *Cache) register(rt *Route) {
 	}
 	c.shapes.LoadOrStore(p.KeyScheme(), rt)
 	c.Engine.Follow()
-}
-
-// Purge purges, and counts and reports that.
-func (c *Cache) Purge(ctx context.Context, subjects []purge.Subject) error {
-	if len(subjects) == 0 {
-		return nil
-	}
-	slices.Sort(subjects)
-	start := time.Now()
-	err := c.Engine.Purge(ctx, slices.Compact(subjects))
-	c.Purges.Add(1)
-	if err != nil {
-		c.PurgeErrors.Add(1)
-		err = fmt.Errorf("corral: %w", err)
-	}
-	c.Tell(ctx, stats.Event{Kind: stats.PurgeEvent, Start: start, Err: err})
-	return err
 }
 
 // Tell passes an event to the observer, if there is one.

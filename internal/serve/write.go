@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/corral/corral/internal/purge"
 	"github.com/corral/corral/internal/reason"
 	"github.com/corral/corral/internal/rules"
 	"github.com/corral/corral/internal/stats"
@@ -21,7 +20,7 @@ const maxHeldWrite = 64 << 10
 type writeRun struct {
 	x     *exchange
 	rec   recorder
-	paths [2]purge.Subject
+	paths [2]string
 	sent  url.URL
 }
 
@@ -29,7 +28,8 @@ func write(x *exchange) {
 	c := x.route.cache
 	r := rules.WithHandlersTags(x.request.Request, c.compresses.Load())
 	x.Outcome, x.Why, x.forward = stats.Bypass, reason.Write, rules.Method
-	w := &writeRun{x: x, paths: pathSubjects(r), sent: *r.URL} // before inner middleware rewrites them
+	w := &writeRun{x: x, sent: *r.URL} // before inner middleware rewrites them
+	w.paths[0], w.paths[1] = rules.Paths(r)
 	if sent, err := url.ParseRequestURI(r.RequestURI); err == nil {
 		w.sent = *sent
 	}
@@ -72,17 +72,10 @@ func (w *writeRun) purge() {
 	if h == nil {
 		h = w.rec.header
 	}
-	subjects := []purge.Subject{w.paths[0], w.paths[1]}
 	paths, groups := rules.Invalidated(r, &w.sent, h)
-	for _, path := range paths {
-		subjects = append(subjects, purge.Path(path))
-	}
-	for _, group := range groups {
-		subjects = append(subjects, purge.Tag(group))
-	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), c.RedisTimeout)
 	defer cancel()
-	if err := c.Purge(ctx, subjects); err != nil && c.Engine.Closed() && ctx.Err() == nil {
+	if err := c.Purge(ctx, stats.Purged{Paths: append(paths, w.paths[:]...), Tags: groups}); err != nil && c.Engine.Closed() && ctx.Err() == nil {
 		c.lateWrite.Do(func() {
 			c.Logger.Error("corral: a write after Close purged nothing; close Redis's client after the server", "error", err)
 		})
