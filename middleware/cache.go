@@ -13,6 +13,7 @@ import (
 	"reflect"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -30,6 +31,7 @@ var ErrClosed = errors.New("corral: the cache is closed")
 type Cache struct {
 	holder
 	options     Options
+	started     time.Time
 	core        *serve.Cache
 	redisErrors atomic.Uint64
 	close       func() error
@@ -48,7 +50,7 @@ func New(rdb redis.UniversalClient, o Options) (*Cache, error) {
 	if client := reflect.ValueOf(rdb); client.Kind() == reflect.Pointer && client.IsNil() {
 		rdb = nil
 	}
-	c := &Cache{options: o}
+	c := &Cache{options: o, started: time.Now()}
 	c.core = serve.CoreOf(&c.holder)
 	*c.core = serve.Cache{
 		Headers: rules.NewHeaders(o.CredentialHeaders, o.IgnoreHeaders), Shared: watch.NewShared(o.SharedValues),
@@ -60,7 +62,7 @@ func New(rdb redis.UniversalClient, o Options) (*Cache, error) {
 	c.core.Engine, err = engine.New(rdb, engine.Config{
 		Namespace: o.Namespace, MemoryBytes: o.MemoryBytes, RedisTimeout: o.RedisTimeout, LockTTL: o.LockTTL,
 		OfflineTTL: o.OfflineTTL, PurgeHoldOff: o.PurgeHoldOff, PurgeLogSize: o.PurgeLogSize, MaxFills: o.MaxFills,
-		Logger: o.Logger, OnRedisError: c.redisFailed,
+		Logger: o.Logger, OnRedisError: c.redisFailed, Describe: c.describe,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("corral: %w", err)

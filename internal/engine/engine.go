@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/corral/corral/internal/clock"
+	"github.com/corral/corral/internal/fleet"
 	"github.com/corral/corral/internal/link"
 	"github.com/corral/corral/internal/memory"
 	"github.com/corral/corral/internal/purge"
@@ -51,6 +52,8 @@ type Config struct {
 	Logger                                          *slog.Logger
 	// OnRedisError is told of each failed call.
 	OnRedisError func(error)
+	// Describe returns what this instance tells others of itself. It is not called before Follow or a roll call.
+	Describe func() []byte
 }
 
 // Policy is what all the keys of one route have in common.
@@ -66,6 +69,8 @@ type Policy struct {
 type Engine struct {
 	// Budget bounds the bodies that are on their way to or from callers.
 	Budget Budget
+	// Roll lists the instances.
+	Roll *fleet.Roll
 
 	config Config
 	clock  *clock.Clock
@@ -109,6 +114,7 @@ func New(rdb redis.UniversalClient, c Config) (*Engine, error) {
 		}
 	}
 	e.log = purge.New(purge.Config{Link: e.link, Clock: e.clock, OfflineTTL: c.OfflineTTL, Size: c.PurgeLogSize, Sweep: e.sweep})
+	e.Roll = fleet.New(e.link, e.log, c.Describe)
 	if e.link != nil {
 		e.stopListening = e.link.Listen()
 	}

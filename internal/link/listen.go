@@ -17,6 +17,7 @@ const (
 	resubscribeDelay    = 100 * time.Millisecond
 	maxResubscribeDelay = 3 * time.Second
 	subscribeChannels   = 2
+	maxAside            = 16
 )
 
 // Topic is a message's first byte, and says who handles the rest.
@@ -34,6 +35,22 @@ func (l *Link) Handle(topic Topic, f func(message string)) {
 		l.handlers = map[Topic]func(string){}
 	}
 	l.handlers[topic] = f
+}
+
+// HandleAside is Handle for an f that takes time. It runs off the subscription's
+// goroutine, and a message is dropped if too many are being handled.
+func (l *Link) HandleAside(topic Topic, f func(message string)) {
+	busy := make(chan struct{}, maxAside)
+	l.Handle(topic, func(message string) {
+		select {
+		case busy <- struct{}{}:
+			l.spawn(func() {
+				defer func() { <-busy }()
+				f(message)
+			})
+		default:
+		}
+	})
 }
 
 // OnGap has f called whenever messages may have been missed. Call it before Listen.
@@ -60,6 +77,16 @@ func (l *Link) Tell(channel string, topic Topic, message string) {
 
 // Ready is closed once the first attempts to connect and to subscribe have ended, well or not.
 func (l *Link) Ready() <-chan struct{} { return l.ready }
+
+// AwaitReady waits for Ready, at most for the timeout. Answers come by the
+// subscription, which a new process may still lack.
+func (l *Link) AwaitReady(ctx context.Context) {
+	select {
+	case <-l.ready:
+	case <-ctx.Done():
+	case <-time.After(l.Timeout):
+	}
+}
 
 // Listen connects, and keeps a subscription until Close or until stop is called.
 // Once that has returned, a working Redis no longer counts this instance among the receivers.

@@ -23,12 +23,7 @@ func (l *Log) Purge(ctx context.Context, subjects []Subject) error {
 	if slices.Contains(subjects, Everything) {
 		l.link.Log(slog.LevelInfo, "the cache has been emptied", "cause", "PurgeAll was called")
 	}
-	// Confirmations come by the subscription, which a new process may still lack.
-	select {
-	case <-l.link.Ready():
-	case <-ctx.Done():
-	case <-time.After(l.link.Timeout):
-	}
+	l.link.AwaitReady(ctx)
 	var tickets []*ticket
 	defer func() { l.pending.forget(tickets) }()
 	for from := 0; from < len(subjects); from += maxRecord {
