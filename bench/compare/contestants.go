@@ -1,10 +1,7 @@
 package main
 
 import (
-	"bytes"
-	"context"
 	"crypto/rand"
-	"errors"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -15,12 +12,10 @@ import (
 	"github.com/chenyahui/gin-cache/persist"
 	"github.com/gin-gonic/gin"
 	redisv8 "github.com/go-redis/redis/v8"
-	"github.com/go-redsync/redsync/v4"
-	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/sync/singleflight"
 
 	"github.com/corral/corral/adapters/gincache"
+	"github.com/corral/corral/bench/compare/polling"
 	"github.com/corral/corral/middleware"
 )
 
@@ -109,8 +104,7 @@ func (b *bench) instance(name string, s setting, h http.Handler) *instance {
 		b.later(func() { _ = client.Close() })
 		in.Handler = onGin(peer.CacheByRequestURI(persist.NewRedisStore(client), s.policy.TTL, peer.WithPrefixKey(s.options.Namespace)))
 	case textbook:
-		client := b.client()
-		in.Handler = &textbookCache{rdb: client, locks: redsync.New(goredis.NewPool(client)), prefix: s.options.Namespace, ttl: s.policy.TTL, next: h}
+		in.Handler = polling.New(b.client(), s.policy.TTL, func(r *http.Request) string { return s.options.Namespace + r.RequestURI }, h)
 	case floor:
 		in.Handler = onGin(leastHit(h))
 	case floorHTTP:
@@ -153,57 +147,5 @@ func leastHits(h http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		maps.Copy(w.Header(), fields)
 		_, _ = w.Write(bodies[r.URL.Path])
-	}
-}
-
-// textbookCache is stampede protection as it is usually taught: GET; on a miss
-// singleflight, a redsync lock, a second look and SET; losers poll every 50 ms.
-// It stores only the content type and the body, so that decoding costs it nothing.
-type textbookCache struct {
-	rdb     *redis.Client
-	locks   *redsync.Redsync
-	flights singleflight.Group
-	prefix  string
-	ttl     time.Duration
-	next    http.Handler
-}
-
-func (c *textbookCache) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	key := c.prefix + r.RequestURI
-	value, err := c.rdb.Get(r.Context(), key).Bytes()
-	if errors.Is(err, redis.Nil) {
-		var filled any
-		filled, err, _ = c.flights.Do(key, func() (any, error) { return c.fill(r, key) })
-		value = filled.([]byte)
-	}
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	contentType, body, _ := bytes.Cut(value, []byte("\n"))
-	w.Header().Set("Content-Type", string(contentType))
-	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	w.Write(body)
-}
-
-func (c *textbookCache) fill(r *http.Request, key string) ([]byte, error) {
-	ctx := context.Background()
-	for {
-		mutex := c.locks.NewMutex(key + ":lock")
-		locked := mutex.TryLockContext(ctx) == nil
-		if locked {
-			defer func() { _, _ = mutex.UnlockContext(ctx) }()
-		} else {
-			time.Sleep(50 * time.Millisecond)
-		}
-		if value, err := c.rdb.Get(ctx, key).Bytes(); !errors.Is(err, redis.Nil) {
-			return value, err
-		}
-		if locked {
-			recorder := httptest.NewRecorder()
-			c.next.ServeHTTP(recorder, r)
-			value := append([]byte(recorder.Header().Get("Content-Type")+"\n"), recorder.Body.Bytes()...)
-			return value, c.rdb.Set(ctx, key, value, c.ttl).Err()
-		}
 	}
 }

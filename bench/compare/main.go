@@ -1,6 +1,7 @@
 // Compare measures corral beside its peers, interleaved in one run on loopback.
 //
 //	go run ./compare -docs ../docs
+//	go run ./compare -only day -who 'corral|rueidis' -day.seed 2 -day.detail
 package main
 
 import (
@@ -16,6 +17,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/corral/corral/bench/compare/day"
 	"github.com/corral/corral/internal/scenarios/redistest"
 )
 
@@ -23,7 +25,7 @@ var (
 	only    = flag.String("only", "", "run only the sections whose names match this expression")
 	who     = flag.String("who", "", "run only the contestants whose names match this expression, as for a profile")
 	rounds  = flag.Int("rounds", 7, "interleaved rounds, of which the median counts")
-	docs    = flag.String("docs", "", "folder whose performance.md and speed.svg to rewrite")
+	docs    = flag.String("docs", "", "folder whose performance.md and day.svg to rewrite")
 	profile = flag.String("cpuprofile", "", "write a CPU profile to this file")
 )
 
@@ -31,7 +33,7 @@ var sections = []struct {
 	name string
 	run  func(*bench)
 }{
-	{"memory", memoryHit}, {"http", overHTTP}, {"redis", redisHits}, {"herd", herd}, {"miss", misses},
+	{"day", shopDay}, {"memory", memoryHit}, {"http", overHTTP}, {"redis", redisHits}, {"herd", herd}, {"miss", misses},
 	{"zipf", zipf}, {"wide", wide}, {"purge", purges}, {"instances", instances}, {"keys", manyKeys},
 	{"values", typedValues},
 }
@@ -51,8 +53,11 @@ func run() (err error) {
 	if err != nil {
 		return err
 	}
-	if *docs != "" && *only+*who != "" {
-		return errors.New("-docs needs a whole run, without -only or -who")
+	if _, err := regexp.Compile(*who); err != nil {
+		return err
+	}
+	if *docs != "" && (*who != "" || *only != "" && *only != "day" || mix != day.Usual) {
+		return errors.New("-docs needs a whole run or -only day, with every contestant and the usual mix")
 	}
 	server, err := redistest.Start("")
 	if err != nil {
@@ -79,7 +84,12 @@ func run() (err error) {
 			b.tidy()
 		}
 	}
-	fmt.Println(b.markdown())
+	if b.day != nil {
+		fmt.Println(b.day.markdown())
+	}
+	if b.tables.Len() > 0 {
+		fmt.Println(b.markdown())
+	}
 	if *docs != "" {
 		return b.writeDocs(*docs)
 	}

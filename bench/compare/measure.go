@@ -27,6 +27,7 @@ type bench struct {
 	admin    *redis.Client
 	cleanUps []func()
 	report
+	day *dayReport
 }
 
 func (b *bench) later(f func()) { b.cleanUps = append(b.cleanUps, f) }

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"html"
 	"math"
 	"os"
 	"path/filepath"
@@ -21,7 +20,7 @@ type report struct {
 type target struct {
 	work, against string
 	ratio, bar    float64
-	// charted is the name under which the chart shows a lead over a peer.
+	// charted names a lead over a peer.
 	charted string
 }
 
@@ -69,9 +68,22 @@ func (r *report) markdown() string {
 	return "Measured with " + r.about + ".\n" + summary.tables.String() + r.tables.String()
 }
 
-func (r *report) writeDocs(folder string) error {
-	const begin, end = "<!-- begin figures -->\n", "<!-- end figures -->"
+// writeDocs puts what has been measured into the performance page, and draws the day beside it.
+func (b *bench) writeDocs(folder string) error {
 	file := filepath.Join(folder, "performance.md")
+	var errs []error
+	if b.tables.Len() > 0 {
+		errs = append(errs, splice(file, "figures", b.markdown()))
+	}
+	if b.day != nil {
+		errs = append(errs, splice(file, "day", b.day.markdown()), os.WriteFile(filepath.Join(folder, "day.svg"), []byte(b.day.chart()), 0o644))
+	}
+	return errors.Join(errs...)
+}
+
+// splice replaces the text between a file's two marks of a name.
+func splice(file, name, text string) error {
+	begin, end := "<!-- begin "+name+" -->\n", "<!-- end "+name+" -->"
 	page, err := os.ReadFile(file)
 	if err != nil {
 		return err
@@ -79,33 +91,7 @@ func (r *report) writeDocs(folder string) error {
 	head, rest, _ := strings.Cut(string(page), begin)
 	_, tail, found := strings.Cut(rest, end)
 	if !found {
-		return errors.New(file + " lacks the marks around its figures")
+		return fmt.Errorf("%s lacks the marks around its %s", file, name)
 	}
-	return errors.Join(
-		os.WriteFile(file, []byte(head+begin+r.markdown()+end+tail), 0o644),
-		os.WriteFile(filepath.Join(folder, "speed.svg"), []byte(r.chart()), 0o644))
-}
-
-// chart draws the leads as bars on a doubling scale that starts at the peer.
-func (r *report) chart() string {
-	const left, step, doubling, top = 330, 30, 44, 44
-	var bars strings.Builder
-	y := top
-	for _, t := range r.targets {
-		if t.charted == "" {
-			continue
-		}
-		width := math.Log2(t.ratio) * doubling
-		fmt.Fprintf(&bars, `<text x="%d" y="%d" text-anchor="end">%s</text><rect x="%.0f" y="%d" width="%.0f" height="18" rx="2" fill="#2f6fde"/><text x="%.0f" y="%[2]d">%.1[8]f×</text>`+"\n",
-			left-10, y+14, html.EscapeString(t.charted), left+min(width, 0), y, math.Abs(width), left+max(width, 0)+6, t.ratio)
-		y += step
-	}
-	var grid strings.Builder
-	for i := range 10 {
-		fmt.Fprintf(&grid, `<path d="M%d %dV%d" stroke="#d8dde3"/><text x="%[1]d" y="%[4]d" text-anchor="middle" fill="#667" font-size="11">%d×</text>`+"\n", left+i*doubling, top-6, y-4, y+10, 1<<i)
-	}
-	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 800 %d" font-family="sans-serif" font-size="13" fill="#1c2330">
-<rect width="100%%" height="100%%" fill="#fff"/><text x="16" y="24" font-weight="bold">corral's speed over the named peer, in one run (doubling scale)</text>
-%s%s</svg>
-`, y+22, grid.String(), bars.String())
+	return os.WriteFile(file, []byte(head+begin+text+end+tail), 0o644)
 }

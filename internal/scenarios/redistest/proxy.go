@@ -13,15 +13,15 @@ type Proxy struct {
 	Addr string
 
 	listener      net.Listener
-	target        string
 	work          sync.WaitGroup
 	subscriptions atomic.Int64
 	up, down      wire
 	held          atomic.Pointer[<-chan struct{}]
 
-	mu    sync.Mutex
-	mode  Mode
-	pipes map[*pipe]struct{}
+	mu     sync.Mutex
+	mode   Mode
+	target string
+	pipes  map[*pipe]struct{}
 }
 
 // Mode says what a Proxy does with connections.
@@ -58,7 +58,7 @@ func NewProxy(target string) (*Proxy, error) {
 }
 
 func (p *Proxy) accept(client net.Conn) {
-	server, err := net.Dial("tcp", p.target)
+	server, err := p.dial()
 	if err != nil {
 		_ = client.Close()
 		return
@@ -74,6 +74,24 @@ func (p *Proxy) accept(client net.Conn) {
 	p.pipes[c] = struct{}{}
 	p.work.Go(func() { p.copy(c, server, client, &p.up) })
 	p.work.Go(func() { p.copy(c, client, server, &p.down) })
+}
+
+// dial spares the server the connections that would be cut at once.
+func (p *Proxy) dial() (net.Conn, error) {
+	p.mu.Lock()
+	mode, target := p.mode, p.target
+	p.mu.Unlock()
+	if mode == Cut {
+		return nil, net.ErrClosed
+	}
+	return net.Dial("tcp", target)
+}
+
+// Retarget sends new connections to another server, as an endpoint does after a failover.
+func (p *Proxy) Retarget(target string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.target = target
 }
 
 // packet is bytes on their way.
