@@ -124,7 +124,12 @@ func routeStatsOf(t *stats.Tally) RouteStats {
 		Name: t.Name, Runs: t.Runs.Load(), FillTime: time.Duration(t.FillTime.Load()),
 		Waits: t.Waits.Load(), WaitTime: time.Duration(t.WaitTime.Load()),
 		Refreshes: t.Refreshes.Load(), RefreshFailures: t.RefreshFailures.Load(),
+		Shadow: t.Shadow.Load(),
 	}
+	for _, m := range t.Mismatches() {
+		s.Findings, s.Mismatches = append(s.Findings, Mismatch(m)), s.Mismatches+m.Count
+	}
+	s.Verified = t.Verified.Load() // after the mismatches, which are among them
 	s.RunsSaved = t.Requests(func(o stats.Outcome, why reason.Code, stored bool, n uint64) {
 		s.Requests = append(s.Requests, RequestCount{Outcome(o), Reason(why.String()), stored, n})
 	})

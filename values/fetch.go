@@ -99,6 +99,8 @@ func (f *fetch[K, V]) resolve(b engine.Batch) {
 	}
 	if renewal := b.TryRefresh(); renewal != nil {
 		f.refresh(renewal)
+	} else if f.sampled {
+		f.verify(b.TryTrial())
 	}
 }
 

@@ -3,6 +3,7 @@ package values
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 
 	"github.com/corral/corral/internal/clock"
 	"github.com/corral/corral/internal/engine"
@@ -75,13 +76,18 @@ type caller[K comparable, V any] struct {
 	ctx context.Context
 	// parent is the run within which the call is made, if any.
 	parent *watch.Run
+	// sampled is set if its hits are to be verified.
+	sampled bool
 }
 
 func (g *Group[K, V]) caller(ctx context.Context) caller[K, V] {
-	c := caller[K, V]{g, ctx, watch.Within(ctx)}
+	c := caller[K, V]{g, ctx, watch.Within(ctx), false}
 	if c.parent != nil && !c.parent.Fill.Of(g.cache.Engine) { // this cache's purges may never reach it
 		c.parent.Refuse(reason.Nested)
 		c.parent = nil
+	}
+	if share := g.policy.Verify; share > 0 { // a page that is being verified is only as right as its values
+		c.sampled = rand.Float64() < share || c.parent != nil && c.parent.Fill.Trial() && c.parent.Fill.Refreshes()
 	}
 	return c
 }
@@ -91,7 +97,7 @@ func (c *caller[K, V]) peek(key K, now clock.Instant) *engine.Item {
 	var space [keySpace]byte
 	e := c.cache.Engine
 	r := e.Peek(c.names.appendKey(space[:0], key), &c.engine, now)
-	if r.Kind == engine.None || e.Closed() || len(r.Item.Terms.Asked) > 0 && c.fit(c.ctx, r.Item) != engine.Suits {
+	if r.Kind == engine.None || c.sampled || e.Closed() || len(r.Item.Terms.Asked) > 0 && c.fit(c.ctx, r.Item) != engine.Suits {
 		return nil
 	}
 	c.use(r.Item)

@@ -36,8 +36,9 @@ type Group[K comparable, V any] struct {
 	// batched is set if load takes more than one key.
 	batched bool
 
-	watched *watch.Keys
-	tally   *stats.Tally
+	watched  *watch.Keys
+	tally    *stats.Tally
+	verifier *serve.Verifier
 	// unstorable logs the first value that could not be stored.
 	unstorable sync.Once
 }
@@ -101,6 +102,7 @@ func newGroup[K comparable, V any](c *middleware.Cache, name string, p Policy, h
 		Limit: engine.NewLimit(p.MaxFills), Decode: g.decode,
 	}
 	g.watched, g.tally = watch.NewKeys(g.cache.Shared), g.cache.Routes.Tally(stats.ValuesPrefix+name)
+	g.verifier = g.cache.Verifier(g.tally)
 	g.cache.Engine.Follow()
 	return g, nil
 }

@@ -56,6 +56,13 @@ func (l *load[K, V]) runWithin(ctx context.Context) {
 	l.run()
 }
 
+// runDetached runs a load that has no caller.
+func (l *load[K, V]) runDetached(values *watch.Detached) {
+	l.begin(values, values.Missed)
+	l.endAtClose()
+	l.run()
+}
+
 // await runs the load, and reports whether it has ended. If the caller leaves
 // first it goes on for the waiters, unless it has a value that may end with the caller.
 func (l *load[K, V]) await(ctx context.Context) (_ *load[K, V], ended bool) {

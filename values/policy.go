@@ -53,6 +53,10 @@ type Policy struct {
 	// [middleware.Options.SharedValues] is for its own caller only.
 	Public bool
 
+	// Verify is the share of calls, from 0 to 1, whose hits are also loaded, as for a
+	// refresh. A value that differs is reported, and purged with all that was made from it.
+	Verify float64
+
 	// NoCopy gives all callers the same value, which none may change. Without it
 	// each gets a deep copy.
 	NoCopy bool
@@ -89,6 +93,9 @@ func (p Policy) normalized() (Policy, error) {
 	duration("FillTimeout", p.FillTimeout, time.Millisecond)
 	if p.MaxFills < 0 {
 		faults = append(faults, fmt.Errorf("its Policy.MaxFills is %d; use a positive number, or 0 for no limit", p.MaxFills))
+	}
+	if !(0 <= p.Verify && p.Verify <= 1) {
+		faults = append(faults, fmt.Errorf("its Policy.Verify is %v; use a share from 0 to 1, such as 0.01", p.Verify))
 	}
 	if p.MaxValueBytes < 0 || p.MaxValueBytes > maxValueLimit {
 		faults = append(faults, fmt.Errorf("its Policy.MaxValueBytes is %d; use up to 128 MiB, or 0 for the default", p.MaxValueBytes))

@@ -68,9 +68,7 @@ func (f *fetch[K, V]) refreshInBackground(renewal *engine.Renewal, values *watch
 		return
 	}
 	l := f.newLoad(claimed)
-	l.begin(values, values.Missed)
-	l.endAtClose()
-	l.run()
+	l.runDetached(values)
 	misled := values.Missed() != "" // before the observer reads them
 	for _, m := range claimed {
 		if old := m.Fill.Old(); misled && old != nil {

@@ -16,10 +16,12 @@ func (t *Telemetry) Register(cache *middleware.Cache) (metric.Registration, erro
 	in := instruments{meter: t.meter}
 	var (
 		requests        = in.counter("corral.requests", "{request}", "Requests, by how they were answered and why.")
-		runs            = in.counter("corral.runs", "{run}", "Handler runs for misses and refreshes.")
+		runs            = in.counter("corral.runs", "{run}", "Handler runs for misses, refreshes and comparisons.")
 		runsSaved       = in.counter("corral.runs_saved", "{run}", "Requests that got a response without running the handler.")
 		refreshes       = in.counter("corral.refreshes", "{run}", "Handler runs that were refreshes, failed ones included.")
 		refreshFailures = in.counter("corral.refresh.failures", "{run}", "Refreshes that failed.")
+		verified        = in.counter("corral.verified", "{copy}", "Copies that Shadow or Verify has compared with a new run.")
+		mismatches      = in.counter("corral.mismatches", "{copy}", "Copies that differed from a new run, by the likely cause.")
 		waiting         = in.level("corral.waiting", "{request}", "Requests and refreshes that wait for a run, or for MaxFills.")
 		purges          = in.counter("corral.purges", "{purge}", "Purges that this instance made, failed ones included.")
 		purgeErrors     = in.counter("corral.purge.errors", "{purge}", "Purges that failed or were not confirmed in time.")
@@ -41,11 +43,15 @@ func (t *Telemetry) Register(cache *middleware.Cache) (metric.Registration, erro
 				o.ObserveInt64(requests, int64(n.Count),
 					t.with(name, outcomeKey.String(n.Outcome.String()), reasonKey.String(string(n.Reason)), storedKey.Bool(n.Stored)))
 			}
+			for _, m := range route.Findings {
+				o.ObserveInt64(mismatches, int64(m.Count), t.with(name, kindKey.String(m.Kind)))
+			}
 			ofRoute := t.with(name)
 			o.ObserveInt64(runs, int64(route.Runs), ofRoute)
 			o.ObserveInt64(runsSaved, int64(route.RunsSaved), ofRoute)
 			o.ObserveInt64(refreshes, int64(route.Refreshes), ofRoute)
 			o.ObserveInt64(refreshFailures, int64(route.RefreshFailures), ofRoute)
+			o.ObserveInt64(verified, int64(route.Verified), ofRoute)
 		}
 		ofCache := t.with()
 		o.ObserveInt64(waiting, stats.Waiting, ofCache)

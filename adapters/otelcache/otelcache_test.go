@@ -322,3 +322,13 @@ func TestUntracedHitAllocatesNothing(t *testing.T) {
 	hit := middleware.Event{Route: "items", Outcome: middleware.Hit, Reason: "memory", Status: http.StatusOK}
 	rig.Equal(t, "allocations", testing.AllocsPerRun(100, func() { telemetry.Observe(t.Context(), hit) }), 0)
 }
+
+func TestCountsMismatchesByKind(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		w := watch(t, f, rig.Config{Policy: middleware.Policy{Shadow: true}})
+		w.pod.Get("/items/1")
+		w.pod.Get("/items/1")
+		rig.Until(t, "it is reported", func() bool { return w.collect()["corral.mismatches unexplained items"] == 1 })
+		w.want(map[string]int64{"corral.verified items": 1})
+	})
+}

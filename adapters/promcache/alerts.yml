@@ -48,6 +48,16 @@ groups:
           summary: "Most refreshes of {{ $labels.route }} fail"
           description: Clients get old copies for now, and will get errors when the stale windows end.
 
+      - alert: CorralWrongAnswers
+        expr: |
+          corral_mismatches_total{kind=~"depends-on-client|outdated"}
+            unless corral_mismatches_total offset 15m == corral_mismatches_total
+        labels:
+          severity: critical
+        annotations:
+          summary: "Copies of {{ $labels.route }} differ from what the handler gives: {{ $labels.kind }}"
+          description: The admin page and the instance's log say where, and how to mend it.
+
       - alert: CorralSavingLittle
         expr: |
           sum by (job, route) (rate(corral_runs_saved_total[15m]))

@@ -1,6 +1,7 @@
 package promcache_test
 
 import (
+	"maps"
 	"os"
 	"os/exec"
 	"regexp"
@@ -23,7 +24,9 @@ func TestPromtoolAcceptsAlerts(t *testing.T) {
 
 func TestAlertsNameRealMetrics(t *testing.T) {
 	exposed := map[string]bool{}
-	for series := range scrape(t, afterHerd(t, rig.Frameworks[0]).registry) {
+	all := scrape(t, afterHerd(t, rig.Frameworks[0]).registry)
+	maps.Copy(all, scrape(t, afterMismatch(t, rig.Frameworks[0]).registry))
+	for series := range all {
 		name, _, _ := strings.Cut(series, "{")
 		exposed[name] = true
 	}

@@ -11,8 +11,11 @@ import (
 var requests = prometheus.NewDesc("corral_requests_total", "Requests, by how they were answered and why.",
 	[]string{"route", "outcome", "reason", "stored"}, nil)
 
+var mismatches = prometheus.NewDesc("corral_mismatches_total", "Copies that differed from a new run, by the likely cause.",
+	[]string{"route", "kind"}, nil)
+
 var routeFigures = []figure[middleware.RouteStats]{
-	routeCounter("corral_runs_total", "Handler runs for misses and refreshes.",
+	routeCounter("corral_runs_total", "Handler runs for misses, refreshes and comparisons.",
 		func(r *middleware.RouteStats) float64 { return float64(r.Runs) }),
 	routeCounter("corral_runs_saved_total", "Requests that got a response without running the handler.",
 		func(r *middleware.RouteStats) float64 { return float64(r.RunsSaved) }),
@@ -20,6 +23,8 @@ var routeFigures = []figure[middleware.RouteStats]{
 		func(r *middleware.RouteStats) float64 { return float64(r.Refreshes) }),
 	routeCounter("corral_refresh_failures_total", "Refreshes that failed.",
 		func(r *middleware.RouteStats) float64 { return float64(r.RefreshFailures) }),
+	routeCounter("corral_verified_total", "Copies that Shadow or Verify has compared with a new run.",
+		func(r *middleware.RouteStats) float64 { return float64(r.Verified) }),
 }
 
 var cacheFigures = []figure[middleware.Stats]{
@@ -58,6 +63,7 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	c.fill.Describe(out)
 	c.wait.Describe(out)
 	out <- requests
+	out <- mismatches
 	for _, f := range routeFigures {
 		out <- f.desc
 	}
@@ -74,6 +80,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		for _, n := range route.Requests {
 			out <- prometheus.MustNewConstMetric(requests, prometheus.CounterValue, float64(n.Count),
 				route.Name, n.Outcome.String(), string(n.Reason), strconv.FormatBool(n.Stored))
+		}
+		for _, m := range route.Findings {
+			out <- prometheus.MustNewConstMetric(mismatches, prometheus.CounterValue, float64(m.Count), route.Name, m.Kind)
 		}
 		for _, f := range routeFigures {
 			out <- prometheus.MustNewConstMetric(f.desc, f.kind, f.read(&route), route.Name)

@@ -229,3 +229,21 @@ func TestHitTouchesNoHistogram(t *testing.T) {
 	hit := middleware.Event{Route: "items", Outcome: middleware.Hit, Reason: "memory", Status: http.StatusOK}
 	rig.Equal(t, "allocations", testing.AllocsPerRun(100, func() { metrics.Observe(t.Context(), hit) }), 0)
 }
+
+// afterMismatch returns a pod whose route "items" has had two differences under Shadow.
+func afterMismatch(t *testing.T, f rig.Framework) watched {
+	w := watch(t, f, rig.Config{Policy: middleware.Policy{Name: "items", Shadow: true}})
+	for range 3 {
+		w.pod.Get("/items/1")
+	}
+	rig.Until(t, "both are reported", func() bool { return w.pod.Stats().Routes[0].Mismatches == 2 })
+	return w
+}
+
+func TestCountsMismatchesByKind(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		afterMismatch(t, f).want(map[string]float64{
+			`corral_verified_total{route="items"}`: 2, `corral_mismatches_total{kind="changes-every-run",route="items"}`: 1,
+		})
+	})
+}

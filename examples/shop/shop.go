@@ -13,11 +13,16 @@ import (
 type shop struct {
 	db       database
 	products *values.Group[int, Product]
+	// forgetful leaves out the purge, to show what Verify makes of that.
+	forgetful bool
 }
 
 func (s shop) list(w http.ResponseWriter, r *http.Request) { s.table(w, r, shelf) }
 
-func (s shop) cart(w http.ResponseWriter, r *http.Request, user string) { s.table(w, r, carts[user]) }
+func (s shop) cart(w http.ResponseWriter, r *http.Request) {
+	user, _, _ := r.BasicAuth()
+	s.table(w, r, carts[user])
+}
 
 func (s shop) table(w http.ResponseWriter, r *http.Request, ids []int) {
 	products, err := s.products.GetMany(r.Context(), ids)
@@ -45,7 +50,7 @@ func (s shop) show(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintln(w, p)
 }
 
-func (s shop) setPrice(w http.ResponseWriter, r *http.Request, _ string) {
+func (s shop) setPrice(w http.ResponseWriter, r *http.Request) {
 	id, _ := strconv.Atoi(r.PathValue("id"))
 	cents, err := strconv.ParseUint(r.FormValue("cents"), 10, 31)
 	if err != nil {
@@ -57,8 +62,10 @@ func (s shop) setPrice(w http.ResponseWriter, r *http.Request, _ string) {
 		return
 	}
 	// The write stands even if the purge is late: corral delivers it when Redis is back.
-	if err := s.products.Purge(r.Context(), id); err != nil {
-		log.Print(err)
+	if !s.forgetful {
+		if err := s.products.Purge(r.Context(), id); err != nil {
+			log.Print(err)
+		}
 	}
 	w.WriteHeader(http.StatusNoContent)
 }
@@ -73,7 +80,7 @@ func fail(w http.ResponseWriter, err error) {
 }
 
 // signedIn stands in for your authentication.
-func signedIn(next func(w http.ResponseWriter, r *http.Request, user string)) http.HandlerFunc {
+func signedIn(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		user, password, _ := r.BasicAuth()
 		if carts[user] == nil || password != "demo" {
@@ -81,6 +88,6 @@ func signedIn(next func(w http.ResponseWriter, r *http.Request, user string)) ht
 			http.Error(w, "sign in as ann or bob, with the password demo", http.StatusUnauthorized)
 			return
 		}
-		next(w, r, user)
+		next.ServeHTTP(w, r)
 	}
 }

@@ -50,10 +50,13 @@ type Fill struct {
 	staleIfError time.Duration
 	began        clock.Instant
 	stamp        purge.Stamp
+	// trial is set if the result is not to be stored.
+	trial bool
 
 	timeout  *time.Timer
 	settling sync.Once
 	ending   atomic.Pointer[Ending]
+	result   atomic.Pointer[Item]
 	// lineage is shared by the fills of one run.
 	*lineage
 }

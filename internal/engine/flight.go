@@ -84,10 +84,12 @@ func (t *flights) join(key []byte, oldestRun clock.Instant) (f *flight, leads bo
 }
 
 // beginRefresh returns nil if the key has a flight already, or there is no room.
-func (t *flights) beginRefresh(key []byte) *flight {
+func (t *flights) beginRefresh(key []byte) *flight { return t.beginWithin(key, maxRefreshes) }
+
+func (t *flights) beginWithin(key []byte, room int) *flight {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.closed || t.refreshes == maxRefreshes || t.byKey[string(key)] != nil {
+	if t.closed || t.refreshes >= room || t.byKey[string(key)] != nil {
 		return nil
 	}
 	t.refreshes++

@@ -80,7 +80,8 @@ func (f *Fill) withSignposts(r Record) (all []Record) {
 func (f *Fill) publish(r Record) {
 	e := f.engine
 	defer e.flights.finish(f.flight, outcome{r.Item, f.old, reason.Collapsed})
-	if r.Item == nil || f.Superseded(r) {
+	f.result.Store(r.Item)
+	if r.Item == nil || f.trial || f.Superseded(r) {
 		_ = f.write(false)
 		return
 	}

@@ -31,6 +31,7 @@ func backoff(streak int) time.Duration {
 type Refresh struct {
 	search Search
 	flight *flight
+	trial  bool
 }
 
 // TryRefresh returns the right to renew the copy that the search has found, or
@@ -71,6 +72,9 @@ func (r *Refresh) Detach(fit func(*Item) Fit) {
 // Acquire returns the permit to run, unless that is needless or another
 // instance's to do. It then returns a Hit if there is a fresh copy already.
 func (r *Refresh) Acquire() (Result, *Fill) {
+	if r.trial {
+		return Result{}, r.acquireTrial()
+	}
 	found, fill := r.search.lead(r.flight)
 	if found.Kind != Hit {
 		return Result{}, fill

@@ -11,17 +11,25 @@ type Renewal struct {
 
 // TryRefresh is [Search.TryRefresh] for all the copies that the batch has found.
 func (b Batch) TryRefresh() *Renewal {
+	return b.where(func(m *Member) bool {
+		return m.Result.Kind == Hit || m.Result.Kind == Stale && m.Result.Why != reason.StaleIfError
+	}).renewal(maxRefreshes, (*Search).tryRefresh)
+}
+
+// TryTrial is [Search.TryTrial] for all the fresh copies that the batch has found.
+func (b Batch) TryTrial() *Renewal {
+	return b.where(func(m *Member) bool { return m.Result.Kind == Hit }).renewal(maxTrials, (*Search).tryTrial)
+}
+
+func (b Batch) renewal(room int, try func(*Search, *Item, func(key []byte) *flight) *Refresh) *Renewal {
 	var due Batch
 	for _, m := range b {
-		if m.Result.Kind != Hit && (m.Result.Kind != Stale || m.Result.Why == reason.StaleIfError) {
-			continue
-		}
 		s := m.search
 		begin := s.engine.flights.widenRefresh
 		if s.now = s.engine.Now(); len(due) == 0 {
-			begin = s.engine.flights.beginRefresh
+			begin = func(key []byte) *flight { return s.engine.flights.beginWithin(key, room) }
 		}
-		if r := s.tryRefresh(m.Result.Item, begin); r != nil {
+		if r := try(s, m.Result.Item, begin); r != nil {
 			due = append(due, &Member{Index: m.Index, Result: m.Result, search: &r.search, refresh: r})
 		}
 	}

@@ -30,6 +30,7 @@ const (
 	Revalidated
 	RedisDown
 	FirstRun
+	Verify
 
 	// The handler's response was not stored.
 	Private
@@ -73,6 +74,7 @@ const (
 	RequestTooLarge
 	RequestBody
 	Closed
+	Shadow
 
 	// Count is the number of codes.
 	Count
@@ -84,6 +86,7 @@ var names = [Count]string{
 
 	Cold: "cold", Expired: "expired", Purged: "purged", Unvouched: "older-than-purge-log",
 	Unreadable: "unreadable", Reload: "reload", Revalidated: "revalidated", RedisDown: "redis-error", FirstRun: "first-run",
+	Verify: "verify",
 
 	Private: "private", NoStore: "no-store", NoCache: "no-cache", SetCookie: "set-cookie", Nonce: "csp-nonce",
 	Redirect: "redirect", VaryAll: "vary-all", Status: "status", NoFreshness: "no-freshness", TooLarge: "too-large",
@@ -95,7 +98,7 @@ var names = [Count]string{
 
 	Method: "method", Write: "write", Skip: "skip", Credentials: "credentials", ContextValue: "context-value",
 	NoPartition: "no-partition", Upgrade: "upgrade", Precondition: "precondition",
-	RequestTooLarge: "request-too-large", RequestBody: "request-body", Closed: "closed",
+	RequestTooLarge: "request-too-large", RequestBody: "request-body", Closed: "closed", Shadow: "shadow",
 }
 
 // String returns the reason's name, which is a Structured Fields token.

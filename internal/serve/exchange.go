@@ -29,6 +29,8 @@ type exchange struct {
 	credentials reason.Code
 	// overBudget is set once there has been no room to send the request a large copy.
 	overBudget bool
+	// sampled is set if a fresh copy is to be verified.
+	sampled bool
 	// reserved is what the request's own body takes of the budget.
 	reserved int
 	report

@@ -10,12 +10,16 @@ import (
 	"github.com/corral/corral/internal/watch"
 )
 
-// answerAndRefresh answers from a stored copy, and starts its refresh if that is due.
+// answerAndRefresh answers from a stored copy, and starts its refresh or its trial if that is due.
 // It reports whether the request has had its answer.
 func (l lookup) answerAndRefresh(r engine.Result) bool {
 	if refresh := l.search.TryRefresh(r.Item); refresh != nil {
 		var answered bool
 		if r, answered = startRefresh(l.x, refresh, r); answered {
+			return true
+		}
+	} else if l.x.sampled && r.Kind == engine.Hit {
+		if trial := l.search.TryTrial(r.Item); trial != nil && startTrial(l.x, trial, r.Item) {
 			return true
 		}
 	}
@@ -95,13 +99,19 @@ func detach(x *exchange, old *engine.Item) (*exchange, *watch.Detached) {
 	if bound {
 		return nil, nil
 	}
-	detached := *x
-	if detached.chain = rt.Detach(x.chain); detached.chain == nil {
+	detached := x.forNobody(values)
+	if detached.chain == nil {
 		advise(stats.Rewrapped, "handler")
 		return nil, nil
 	}
-	detached.request.Request, detached.header = q.Clone(values), x.header.Clone()
-	detached.request.Body, detached.w, detached.parent, detached.report = http.NoBody, nobody(detached.header), nil, report{}
-	detached.request.Refreshing()
-	return &detached, values
+	return detached, values
+}
+
+// forNobody returns a copy of the exchange that has no client. Its chain is nil if that cannot be copied.
+func (x *exchange) forNobody(values *watch.Detached) *exchange {
+	copied := *x
+	copied.chain, copied.request.Request, copied.header = x.route.Detach(x.chain), x.request.Clone(values), x.header.Clone()
+	copied.request.Body, copied.w, copied.parent, copied.report = http.NoBody, nobody(copied.header), nil, report{}
+	copied.request.Refreshing()
+	return &copied
 }

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"math/rand/v2"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -64,6 +65,8 @@ type Settings struct {
 type Route struct {
 	Settings
 	cache *Cache
+	// shadowed holds the keys for which a run under Shadow is to store its result.
+	shadowed sync.Map
 
 	// first spares a policy of one pattern the look-up.
 	first     atomic.Pointer[endpoint]
@@ -75,7 +78,11 @@ type Route struct {
 func (c *Cache) Route(s Settings) *Route {
 	rt := &Route{Settings: s, cache: c}
 	rt.Rules.Headers, rt.Rules.Partitioned, rt.Rules.Keyed = c.Headers, s.Partition != nil, s.Key != nil
-	rt.Rules.Prepare(c.Version)
+	version := c.Version
+	if s.Shadow { // its handler sees the request untouched, so no other policy may use its entries
+		version += "\x00shadow"
+	}
+	rt.Rules.Prepare(version)
 	rt.Engine.Decode = func(it *engine.Item) memory.Payload { return &page{Page: rt.Rules.NewPage(&it.Entry)} }
 	rt.endpoints.Store(&map[string]*endpoint{})
 	c.register(rt)
@@ -98,6 +105,11 @@ func (rt *Route) Serve(w http.ResponseWriter, r *http.Request, chain Chain) (ran
 		x.onHeap(write)
 	case why != reason.None:
 		x.bypass(why)
+	case rt.Shadow:
+		x.onHeap(shadow)
+	case rt.Verify > 0 && rand.Float64() < rt.Verify:
+		x.sampled = r.Method != http.MethodHead && (x.parent == nil || x.request.Nested)
+		x.onHeap(find)
 	case !x.answerFromMemory():
 		x.onHeap(find)
 	}
@@ -115,9 +127,10 @@ func pageOf(it *engine.Item) *page { return it.Payload.(*page) }
 
 // endpoint is what a route has learnt of one pattern.
 type endpoint struct {
-	pattern string
-	tally   *stats.Tally
-	keys    *watch.Keys
+	pattern  string
+	tally    *stats.Tally
+	keys     *watch.Keys
+	verifier *Verifier
 	// answers says what requests with credentials can expect.
 	answers atomic.Uint32
 	// misled sends the next refresh to the foreground, where it can show what it needs.
@@ -154,7 +167,10 @@ func (rt *Route) endpoint(pattern string) *endpoint {
 	all = maps.Clone(*rt.endpoints.Load())
 	if all[pattern] == nil {
 		tally := rt.cache.Routes.Tally(cmp.Or(rt.Name, pattern, stats.OtherRoute))
-		all[pattern] = &endpoint{pattern: pattern, tally: tally, keys: watch.NewKeys(rt.cache.Shared)}
+		all[pattern] = &endpoint{pattern: pattern, tally: tally, keys: watch.NewKeys(rt.cache.Shared), verifier: rt.cache.Verifier(tally)}
+		if rt.Shadow {
+			tally.Shadow.Store(true)
+		}
 		rt.endpoints.Store(&all)
 		rt.first.CompareAndSwap(nil, all[pattern])
 	}

@@ -48,8 +48,8 @@ type run struct {
 	pacer pacer
 }
 
-// runHandler runs the handler, settles the fill, and answers the request.
-func runHandler(x *exchange, fill *engine.Fill, values *watch.Detached) {
+// runHandler runs the handler, settles the fill, and answers the request. It returns the run, which has ended.
+func runHandler(x *exchange, fill *engine.Fill, values *watch.Detached) *run {
 	defer fill.Close()
 	r := &run{x: x, fill: fill, values: values, hasStandIn: fill.StandIn() != nil}
 	x.Outcome, x.Why = stats.Miss, fill.Missed()
@@ -60,7 +60,7 @@ func runHandler(x *exchange, fill *engine.Fill, values *watch.Detached) {
 	defer r.cleanUp()
 	fill.OnTimeout(r.timedOut)
 	if r.call() && r.conclude() {
-		return
+		return r
 	}
 	ending := fill.Ending()
 	switch {
@@ -72,6 +72,7 @@ func runHandler(x *exchange, fill *engine.Fill, values *watch.Detached) {
 	default:
 		r.answerOwn()
 	}
+	return r
 }
 
 // newContext returns the context beneath the handler's. A shared run goes on if
@@ -104,7 +105,7 @@ func (r *run) prepare() {
 
 	old, note := r.fill.Old(), r.fill.Note()
 	ask := rules.Ask{Unranged: r.fill.HadCopy() || note != nil && note.Kind == entry.Fits}
-	if old != nil && q.Method == http.MethodGet {
+	if old != nil && q.Method == http.MethodGet && !r.fill.Trial() { // a validator can be forgotten as a purge can
 		ask.Validators = pageOf(old).HandlersValidators()
 		if old.Expired() || old.Lost() || old.Terms.Unsettled { // a change within the second would not show in the date
 			ask.Validators.LastModified = ""
@@ -114,7 +115,9 @@ func (r *run) prepare() {
 		r.validating = old
 	}
 	ask.Whole = !r.fill.Alone() || r.validating != nil
-	if q.Prepare(r.request.Header, ask) {
+	if x.route.Shadow {
+		out.policy = nil
+	} else if q.Prepare(r.request.Header, ask) {
 		out.conditions = q.Header
 	}
 	r.unranged = ask.Unranged

@@ -46,6 +46,11 @@ func (r *run) conclude() (answered bool) {
 		r.fail(reason.HandlerError, r.describeFailure)
 	default:
 		tags, why := r.judge.refusalAtEnd()
+		if why == reason.None && x.route.Shadow && len(rec.body.contents()) > 0 { // the handler's own head goes out
+			if why = r.judge.expose(x.label()); why == reason.None && r.judge.holdsNonce(rec.body.contents()) {
+				why = reason.Nonce
+			}
+		}
 		if why == reason.None {
 			r.keep(tags)
 			return true
@@ -229,7 +234,7 @@ func (r *run) seal(recording rules.Recording, tags []string) engine.Record {
 		askedBefore = r.validating.Terms.Asked
 		rules.LimitRenewal(&e, &r.validating.Entry)
 	}
-	e.Route, e.Tags, e.Terms.Asked = r.route, tags, r.ctx.Asked(askedBefore)
+	e.Route, e.Tags, e.Terms.Asked, e.Terms.Client = r.route, tags, r.ctx.Asked(askedBefore), x.client()
 	return r.fill.Seal(e, x.request.AppendVariant(nil, e.Vary), x.err)
 }
 
@@ -238,6 +243,7 @@ func (r *run) reportKept(record engine.Record) {
 	switch {
 	case x.err != nil:
 		x.Why = reason.HandlerError
+	case r.fill.Trial():
 	case record.IsNote():
 		x.Why = r.judge.verdict.Unstored
 	case r.fill.Superseded(record):

@@ -82,6 +82,7 @@ func (r *Routes) All() (all []*Tally) {
 type Tally struct {
 	Name string
 	advisor
+	checks
 
 	// requests' last index is 1 for a miss that was stored, and for a stale
 	// answer that stood in for the request's own run.
@@ -98,7 +99,7 @@ func (t *Tally) CountRequest(r *Report) {
 	}
 	t.requests[r.Outcome][r.Why][marked].Add(1)
 	if r.Ran {
-		t.countRun(r.Fill)
+		t.CountRun(r.Fill)
 	}
 	if r.Waited {
 		t.Waits.Add(1)
@@ -113,11 +114,12 @@ func (t *Tally) CountRefresh(r *Report, background bool) {
 		t.RefreshFailures.Add(1)
 	}
 	if background {
-		t.countRun(r.Fill)
+		t.CountRun(r.Fill)
 	}
 }
 
-func (t *Tally) countRun(d time.Duration) {
+// CountRun counts a run. CountRequest and CountRefresh count their own.
+func (t *Tally) CountRun(d time.Duration) {
 	t.Runs.Add(1)
 	t.FillTime.Add(int64(d))
 }

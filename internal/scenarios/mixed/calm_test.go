@@ -30,8 +30,8 @@ func (tr *trial) wantOneRunForEachChange() {
 	tr.calm.Store(true)
 	d := newDice(tr.seed, calmStream)
 	for index, p := range tr.pages {
-		if tr.hasty() || p.Size > 50<<10 && (tr.policy.MaxBodyBytes != 0 || tr.options.MemoryBytes != 0) {
-			continue // it need not be stored
+		if tr.hasty() || tr.policy.Shadow || tr.policy.Verify > 0 || p.Size > 50<<10 && (tr.policy.MaxBodyBytes != 0 || tr.options.MemoryBytes != 0) {
+			continue // it need not be stored, or runs to be compared
 		}
 		allowed := 1
 		if p.User {

@@ -51,6 +51,8 @@ func (tr *trial) check(x exchange) error {
 		return nil // as without a cache
 	case from.request == x.id:
 		return checkContent(x, from)
+	case tr.policy.Shadow:
+		return errors.New("under Shadow it is another request's answer")
 	}
 	if err := tr.checkSharing(x, from); err != nil || x.cut() || from.mishap.fails() {
 		return err
@@ -169,8 +171,9 @@ func (tr *trial) checkFreshness(x exchange, from run) error {
 	switch {
 	case x.reply.Detail() == "stale-while-revalidate" && tr.policy.StaleWhileRevalidate > 0:
 		usable += tr.policy.StaleWhileRevalidate
-	case x.reply.Detail() == "stale-if-error" && tr.policy.StaleIfError+tr.policy.StaleWhileRevalidate+tr.policy.RefreshAhead > 0:
-		// A request whose refresh fails in the foreground gets the copy that it could have had at once.
+	case x.reply.Detail() == "stale-if-error" && tr.policy.StaleIfError+tr.policy.StaleWhileRevalidate+tr.policy.RefreshAhead > 0,
+		x.reply.Detail() == "stale-if-error" && tr.policy.Verify > 0:
+		// A request whose refresh or trial fails in the foreground gets the copy that it could have had at once.
 		usable += max(tr.policy.StaleIfError, tr.policy.StaleWhileRevalidate)
 	case isStale(x):
 		return errors.New("nothing allows a stale answer")

@@ -111,6 +111,7 @@ func drawPolicy(d dice) middleware.Policy {
 	case 1:
 		p.BackgroundRefresh = true
 	}
+	p.Verify, p.Shadow = pick(d, 0, 0, 0, 0.2, 1), d.oneIn(10)
 	return p
 }
 
@@ -147,6 +148,9 @@ func (w *world) hasty() bool { return w.policy.FillTimeout < time.Hour }
 // slots returns how many runs a pod may have at once, or 0 if there is no limit.
 func (w *world) slots() int {
 	a, b := w.options.MaxFills, w.policy.MaxFills
+	if w.policy.Shadow {
+		return 0
+	}
 	if a == 0 || b == 0 {
 		return a + b
 	}
