@@ -32,7 +32,7 @@ const (
 	outcomeKey attribute.Key = "corral.outcome"
 	reasonKey  attribute.Key = "corral.reason"
 	storedKey  attribute.Key = "corral.stored"
-	kindKey    attribute.Key = "corral.mismatch.kind"
+	kindKey    attribute.Key = "corral.kind"
 )
 
 // Options configures [Telemetry]. The zero value is ready to use.
