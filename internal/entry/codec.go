@@ -3,52 +3,88 @@ package entry
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/zeebo/xxh3"
 )
 
 const (
-	// prefix is three letters and the format's version.
-	prefix = "crl\x01"
-	// headStart is past the prefix, the checksum and the head's length.
-	headStart = len(prefix) + 8 + 4
+	// magic begins each value, and the format's version follows.
+	magic = "crl"
+	// sumStart is where the checksum is.
+	sumStart = len(magic) + 1
+	// headStart is past the checksum and the head's length.
+	headStart = sumStart + 8 + 4
 	// Signature is how much of a value StoredAs needs.
 	Signature = headStart
 )
 
-// ErrUnreadable reports a value that is not a whole entry of this format for this key.
+// The formats. They differ only in what follows the head.
+const (
+	// plainFormat holds each body as it is.
+	plainFormat = 1
+	// packedFormat holds one zstd frame, from which all bodies are made.
+	packedFormat = 2
+)
+
+// ErrUnreadable reports a value that is not a whole entry of a known format for this key.
 var ErrUnreadable = errors.New("unreadable cache entry")
 
 // checksum covers the key too, so that a value copied to another key is refused.
 func checksum(key string, raw []byte) uint64 {
-	return xxh3.Hash(raw[len(prefix)+8:]) ^ xxh3.HashString(key)
+	return xxh3.Hash(raw[sumStart+8:]) ^ xxh3.HashString(key)
 }
 
-// Encode returns the bytes to store under key, and points e's bodies into them,
-// so that the entry holds on to one buffer of the exact size.
+// Encode returns the bytes to store under key. It gives e a copy of its bodies,
+// so that the entry holds on to neither those bytes nor the caller's buffer.
 func (e *Entry) Encode(key string) []byte {
-	head := e.appendHead(make([]byte, 0, 512))
-	size := headStart + len(head)
-	for _, body := range e.Bodies {
-		size += len(body)
+	head := e.appendHead(make([]byte, headStart, 512))
+	version, rest := byte(plainFormat), e.Bodies[:]
+	if frame := e.frame(); frame != nil {
+		version, head, rest = packedFormat, e.appendOutlines(head), [][]byte{frame}
+	} else {
+		for _, body := range e.Bodies {
+			head = binary.AppendUvarint(head, uint64(len(body)))
+		}
 	}
-	raw := make([]byte, headStart, size)
-	copy(raw, prefix)
-	binary.LittleEndian.PutUint32(raw[headStart-4:], uint32(len(head)))
-	raw = append(raw, head...)
-	for i, body := range e.Bodies {
-		raw = append(raw, body...)
-		e.Bodies[i] = raw[len(raw)-len(body) : len(raw) : len(raw)]
-	}
+	copy(head, magic)
+	head[len(magic)] = version
+	binary.LittleEndian.PutUint32(head[headStart-4:], uint32(len(head)-headStart))
+	raw := slices.Concat(append([][]byte{head}, rest...)...)
 	e.sum = checksum(key, raw)
-	binary.LittleEndian.PutUint64(raw[len(prefix):], e.sum)
+	binary.LittleEndian.PutUint64(raw[sumStart:], e.sum)
+	for i, body := range e.Bodies {
+		e.Bodies[i] = slices.Clip(append([]byte{}, body...))
+	}
 	return raw
+}
+
+// frame returns what to store in place of the bodies, if anything. A note is
+// never packed: it is soon gone, and its waiters may know only the plain format.
+func (e *Entry) frame() []byte {
+	switch size := len(e.Bodies[plainBody]); {
+	case size < MinPacked || size > MaxBody || e.IsNote():
+		return nil
+	case e.Compressed():
+		return e.Bodies[zstdBody]
+	}
+	return pack(e.Bodies[plainBody])
+}
+
+// appendOutlines ends the head of a packed value.
+func (e *Entry) appendOutlines(b []byte) []byte {
+	b = binary.AppendUvarint(b, uint64(len(e.Bodies[plainBody])))
+	if !e.Compressed() {
+		return append(b, 0)
+	}
+	gzip := e.gzipOutline()
+	return binary.AppendUvarint(binary.AppendUvarint(b, gzip.size), gzip.sum)
 }
 
 // StoredAs reports whether raw is the value that e was encoded to or decoded from.
 func (e *Entry) StoredAs(raw []byte) bool {
-	return len(raw) >= headStart && binary.LittleEndian.Uint64(raw[len(prefix):]) == e.sum
+	return len(raw) >= headStart && binary.LittleEndian.Uint64(raw[sumStart:]) == e.sum
 }
 
 func (e *Entry) durations() [6]*time.Duration {
@@ -73,9 +109,6 @@ func (e *Entry) appendHead(b []byte) []byte {
 	for _, f := range fields {
 		b = appendList(AppendText(append(b, byte(f.Op)), f.Name), f.Values)
 	}
-	for _, body := range e.Bodies {
-		b = binary.AppendUvarint(b, uint64(len(body)))
-	}
 	return b
 }
 
@@ -92,29 +125,49 @@ func appendList(b []byte, list []string) []byte {
 	return b
 }
 
-// Decode reads the value stored under key into e, whose bodies then point into raw.
+// Decode reads the value stored under key into e, whose bodies may then point into raw.
 func (e *Entry) Decode(key string, raw []byte) error {
-	if len(raw) < headStart || string(raw[:len(prefix)]) != prefix ||
-		binary.LittleEndian.Uint64(raw[len(prefix):]) != checksum(key, raw) {
+	if len(raw) < headStart || string(raw[:len(magic)]) != magic ||
+		binary.LittleEndian.Uint64(raw[sumStart:]) != checksum(key, raw) {
 		return ErrUnreadable
 	}
-	e.sum = binary.LittleEndian.Uint64(raw[len(prefix):])
+	e.sum = binary.LittleEndian.Uint64(raw[sumStart:])
 	headSize, rest := uint64(binary.LittleEndian.Uint32(raw[headStart-4:])), raw[headStart:]
 	if headSize > uint64(len(rest)) {
 		return ErrUnreadable
 	}
 	r := reader{bytes: rest[:headSize]}
 	e.readHead(&r)
-	rest = rest[headSize:]
+	whole := false
+	switch raw[len(magic)] {
+	case plainFormat:
+		whole = e.readPlain(&r, rest[headSize:])
+	case packedFormat:
+		whole = e.readPacked(&r, rest[headSize:])
+	}
+	if answers := e.Kind == Response || e.Kind == Failure; !whole || answers && e.Status < 200 {
+		return ErrUnreadable
+	}
+	return nil
+}
+
+func (e *Entry) readPlain(r *reader, rest []byte) (whole bool) {
 	for i := range e.Bodies {
 		size := r.upTo(uint64(len(rest)))
 		e.Bodies[i], rest = rest[:size:size], rest[size:]
 	}
-	answers := e.Kind == Response || e.Kind == Failure
-	if r.bad || r.at != len(r.bytes) || len(rest) > 0 || answers && e.Status < 200 {
-		return ErrUnreadable
+	return r.ended() && len(rest) == 0
+}
+
+func (e *Entry) readPacked(r *reader, frame []byte) (whole bool) {
+	size := r.upTo(MaxBody)
+	if gzipSize := r.upTo(2 * size); gzipSize > 0 {
+		e.unstored, e.Bodies[zstdBody] = &outline{gzipSize, r.number()}, slices.Clip(frame)
 	}
-	return nil
+	if r.ended() {
+		e.Bodies[plainBody], whole = unpack(frame, size)
+	}
+	return whole
 }
 
 func (e *Entry) readHead(r *reader) {
@@ -133,72 +186,4 @@ func (e *Entry) readHead(r *reader) {
 		e.Fields[i] = Field{Op: Op(r.upTo(uint64(ops - 1))), Name: r.string(), Values: r.list(len(e.Fields) - i - 1)}
 	}
 	e.Fields = e.Terms.cutField(e.Fields)
-}
-
-// reader walks a head. After a fault it returns zeros, and bad is set.
-type reader struct {
-	bytes []byte
-	text  string // a copy of bytes, which all strings share
-	at    int
-	bad   bool
-	spare []string // room for short lists, which then share one allocation
-}
-
-func (r *reader) number() uint64 {
-	if r.at < len(r.bytes) && r.bytes[r.at] < 0x80 && !r.bad { // most are one byte
-		r.at++
-		return uint64(r.bytes[r.at-1])
-	}
-	n, size := binary.Uvarint(r.bytes[r.at:])
-	if r.bad = r.bad || size <= 0; r.bad {
-		return 0
-	}
-	r.at += size
-	return n
-}
-
-func (r *reader) upTo(limit uint64) uint64 {
-	n := r.number()
-	if r.bad = r.bad || n > limit; r.bad {
-		return 0
-	}
-	return n
-}
-
-// count reads a number of things that each take at least one of the bytes left.
-func (r *reader) count() int {
-	n := r.number()
-	if r.bad = r.bad || n > uint64(len(r.bytes)-r.at); r.bad {
-		return 0
-	}
-	return int(n)
-}
-
-// beginText copies the rest of the head, so that no string keeps the bodies alive.
-func (r *reader) beginText() {
-	r.bytes, r.at = r.bytes[r.at:], 0
-	r.text = string(r.bytes)
-}
-
-func (r *reader) string() string {
-	size := r.count()
-	r.at += size
-	return r.text[r.at-size : r.at]
-}
-
-// list reads some strings. If it must allocate, it leaves room for more.
-func (r *reader) list(more int) []string {
-	n := r.count()
-	if n == 0 {
-		return nil
-	}
-	if n > len(r.spare) {
-		r.spare = make([]string, n+more)
-	}
-	list := r.spare[:n:n]
-	r.spare = r.spare[n:]
-	for i := range list {
-		list[i] = r.string()
-	}
-	return list
 }

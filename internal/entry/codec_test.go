@@ -1,7 +1,6 @@
 package entry
 
 import (
-	"encoding/binary"
 	"flag"
 	"fmt"
 	"os"
@@ -51,8 +50,12 @@ func TestGoldenFiles(t *testing.T) {
 }
 
 func TestAnyDamageIsUnreadable(t *testing.T) {
-	e := golden["v1-response"]
-	raw := e.Encode(key)
+	for _, e := range []Entry{golden["v1-response"], packedGolden["v2-compressed"]} {
+		wantDamageRefused(t, e.Encode(key))
+	}
+}
+
+func wantDamageRefused(t *testing.T, raw []byte) {
 	damaged := [][]byte{append(slices.Clone(raw), 0)}
 	for i := range raw {
 		flipped := slices.Clone(raw)
@@ -89,14 +92,20 @@ func FuzzDecode(f *testing.F) {
 	for _, e := range golden {
 		f.Add(e.Encode(key))
 	}
+	for _, e := range packedGolden {
+		f.Add(e.Encode(key))
+	}
+	for _, raw := range falseClaims() {
+		f.Add(raw)
+	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
-		if raw = slices.Clone(raw); len(raw) >= headStart { // or the checksum would stop every mutation
-			binary.LittleEndian.PutUint64(raw[len(prefix):], checksum(key, raw))
-		}
+		raw = reseal(slices.Clone(raw)) // or the checksum would stop every mutation
 		var first, second Entry
 		if first.Decode(key, raw) != nil {
 			return
 		}
+		// Only Compress and Decode make the forms that Encode relies on.
+		first.Bodies[gzipBody], first.Bodies[zstdBody], first.unstored = nil, nil, nil
 		if err := second.Decode(key, first.Encode(key)); err != nil || text(first) != text(second) {
 			t.Errorf("%v:\n%s\n%s", err, text(first), text(second))
 		}

@@ -99,11 +99,12 @@ type Entry struct {
 	Fields  []Field
 	// ETag is the validator that corral made, if the handler gave none.
 	ETag string
-	// Bodies holds the plain bytes, and then any gzip and zstd forms.
+	// Bodies holds the plain bytes, and then any gzip and zstd forms. Read the gzip form by Gzip.
 	Bodies [3][]byte
 	Terms  Terms
 
-	sum uint64 // the stored value's checksum
+	sum      uint64   // the stored value's checksum
+	unstored *outline // nil unless Gzip has to make its form
 }
 
 // IsNote reports whether the entry lives beside the key's response.
@@ -111,5 +112,11 @@ func (e *Entry) IsNote() bool {
 	return e.Kind != Variants && (e.Kind != Response || e.Flags.Has(Transient))
 }
 
-// BodyBytes returns the size of all the entry's bodies.
-func (e *Entry) BodyBytes() int { return len(e.Bodies[0]) + len(e.Bodies[1]) + len(e.Bodies[2]) }
+// BodyBytes returns the size of all the entry's bodies, with the one that Gzip may yet make.
+func (e *Entry) BodyBytes() int {
+	size := len(e.Bodies[plainBody]) + len(e.Bodies[gzipBody]) + len(e.Bodies[zstdBody])
+	if e.unstored != nil {
+		size += int(e.unstored.size)
+	}
+	return size
+}

@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -11,13 +13,13 @@ import (
 	"github.com/corral/corral/internal/entry"
 )
 
-// Page is an entry with its header values ready to send. It never changes.
+// Page is an entry with its header values ready to send. It is safe for concurrent use.
 type Page struct {
 	*entry.Entry
 	// fields is the entry's, and the Vary that the policy adds.
 	fields         []entry.Field
 	plain          form
-	packed         *[Codings - 1]form // nil unless there are compressed forms
+	packed         *packed // nil unless there are compressed forms
 	lastModified   string
 	mediaType      string // "" if Accept does not select among the key's responses
 	hasCacheStatus bool
@@ -28,6 +30,18 @@ type form struct {
 	etag, length [1]string
 	// ownETag is set if etag is not the one among the entry's fields.
 	ownETag bool
+}
+
+// packed holds a page's compressed forms. The gzip form waits for the first
+// client that wants it, because it may have to be made.
+type packed struct {
+	gzip, zstd form
+	zipping    sync.Once
+	zipped     []byte
+}
+
+func newForm(etag string, body []byte, ownETag bool) form {
+	return form{[1]string{etag}, [1]string{strconv.Itoa(len(body))}, ownETag && etag != ""}
 }
 
 // NewPage readies an entry.
@@ -58,12 +72,9 @@ func (p *Policy) NewPage(e *entry.Entry) Page {
 	if names := p.unnamedVary(vary); len(names) > 0 {
 		page.addVary(vary, names)
 	}
-	newForm := func(c Coding) form {
-		return form{[1]string{codedETag(etag, c)}, [1]string{strconv.Itoa(len(e.Bodies[c]))}, e.ETag != "" || c != Identity && etag != ""}
-	}
-	page.plain = newForm(Identity)
-	if len(e.Bodies[Gzip]) > 0 {
-		page.packed = &[...]form{newForm(Gzip), newForm(Zstd)}
+	page.plain = newForm(etag, e.Bodies[Identity], e.ETag != "")
+	if e.Compressed() {
+		page.packed = &packed{zstd: newForm(codedETag(etag, Zstd), e.Bodies[Zstd], true)}
 	}
 	return page
 }
@@ -88,11 +99,24 @@ func (p *Page) Size() int {
 	return size
 }
 
-func (p *Page) form(c Coding) *form {
-	if c == Identity {
-		return &p.plain
+func (p *Page) form(c Coding) (*form, []byte) {
+	switch c {
+	case Identity:
+		return &p.plain, p.Bodies[Identity]
+	case Zstd:
+		return &p.packed.zstd, p.Bodies[Zstd]
 	}
-	return &p.packed[c-1]
+	p.packed.zipping.Do(p.zip)
+	return &p.packed.gzip, p.packed.zipped
+}
+
+func (p *Page) zip() {
+	body, exact := p.Gzip()
+	etag := codedETag(p.plain.etag[0], Gzip)
+	if !exact && strings.HasPrefix(etag, `"`) { // a strong tag promises the bytes that other instances send
+		etag = "W/" + etag
+	}
+	p.packed.gzip, p.packed.zipped = newForm(etag, body, true), body
 }
 
 // HandlersValidators returns those by which the handler could renew the page with a 304.
@@ -143,7 +167,7 @@ func (q *Request) Answer(p *Page, h http.Header, cacheStatus []string, age time.
 	}
 	Apply(h, p.fields)
 	q.Policy.announcePartition(h)
-	form := p.form(coding)
+	form, body := p.form(coding)
 	if form.ownETag {
 		h["Etag"] = form.etag[:]
 	}
@@ -157,11 +181,10 @@ func (q *Request) Answer(p *Page, h http.Header, cacheStatus []string, age time.
 		h["Age"] = ageValue(age)[:]
 	}
 	if q.Traits.Has(hasValidators|hasRange|hasPreconditions) && p.Status == http.StatusOK && p.Kind == entry.Response {
-		if status, part := q.cut(p, coding, h); status != 0 {
+		if status, part := q.cut(p, form, body, h); status != 0 {
 			return status, part
 		}
 	}
-	body = p.Bodies[coding]
 	// Middleware that has announced an encoding will change the bytes and their number.
 	if len(body) > 0 && !q.OuterEncodes() {
 		h["Content-Length"] = form.length[:]
@@ -174,8 +197,8 @@ func (q *Request) Answer(p *Page, h http.Header, cacheStatus []string, age time.
 
 // cut describes in h the part that the request's conditions or range call for,
 // and returns it. The status is 0 if they call for the whole.
-func (q *Request) cut(p *Page, coding Coding, h http.Header) (status int, part []byte) {
-	validators := Validators{p.form(coding).etag[0], p.lastModified}
+func (q *Request) cut(p *Page, form *form, body []byte, h http.Header) (status int, part []byte) {
+	validators := Validators{form.etag[0], p.lastModified}
 	plainMatch, match := true, true
 	if q.Traits.Has(hasPreconditions) {
 		plainMatch, match = false, false
@@ -191,7 +214,7 @@ func (q *Request) cut(p *Page, coding Coding, h http.Header) (status int, part [
 		delete(h, "Content-Type")
 		return http.StatusNotModified, nil
 	case q.Traits&(hasRange|outerEncoding) == hasRange && plainMatch && validators.RangeApplies(q.Header):
-		return cutRange(h, q.Header["Range"], p.Bodies[coding])
+		return cutRange(h, q.Header["Range"], body)
 	}
 	return 0, nil
 }

@@ -168,8 +168,8 @@ func (q *Request) Entry(r Recording, v *Verdict, stored bool, now time.Time) ent
 		e.ETag = makeETag(r.Body)
 	}
 	if q.Policy.Compress && plain && !v.NoTransform {
-		compress(&e)
-		if e.Bodies[Gzip] != nil && !slices.Contains(v.Vary, "Accept-Encoding") {
+		e.Compress()
+		if e.Compressed() && !slices.Contains(v.Vary, "Accept-Encoding") {
 			e.Fields = append(e.Fields, compressedVary)
 		}
 	}
@@ -184,7 +184,7 @@ func Renew(old *entry.Entry, outer, head http.Header) http.Header {
 	merged := http.Header{}
 	maps.Copy(merged, outer)
 	fields := old.Fields
-	if len(old.Bodies[Gzip]) > 0 && !slices.Contains(old.Vary, "Accept-Encoding") {
+	if old.Compressed() && !slices.Contains(old.Vary, "Accept-Encoding") {
 		fields = fields[:len(fields)-1] // compressedVary was not the handler's
 	}
 	Apply(merged, fields)
