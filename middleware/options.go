@@ -76,7 +76,8 @@ type Options struct {
 	ControlHeaders []string
 
 	// TagHeaders names response headers whose words are tags, such as "Surrogate-Key".
-	// They are sent on with the response's other tags added, for a CDN in front.
+	// They are sent on with the response's other tags added, for a CDN in front,
+	// whose purges [Purged.HeaderTags] can drive. Change Version when you change it.
 	TagHeaders []string
 
 	// Logger is told of state changes and faults, never of single requests. The

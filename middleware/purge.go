@@ -5,10 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"regexp"
+	"runtime"
 	"strings"
+	"sync"
 
+	"github.com/corral/corral/internal/rules"
+	"github.com/corral/corral/internal/serve"
 	"github.com/corral/corral/internal/stats"
 )
 
@@ -23,6 +28,19 @@ type Purged struct {
 	Tags, Paths, Prefixes []string
 	// All is set for PurgeAll, and Expire if the purge only made stale.
 	All, Expire bool
+}
+
+// HeaderTags returns what to purge at a CDN that reads [Options.TagHeaders]: the
+// Tags as those headers spell them, and the tag of responses that could not list all theirs.
+func (p *Purged) HeaderTags() []string {
+	if len(p.Tags) == 0 {
+		return nil
+	}
+	words := make([]string, len(p.Tags), len(p.Tags)+1)
+	for i, tag := range p.Tags {
+		words[i] = rules.TagWord(tag)
+	}
+	return append(words, rules.Unlisted)
 }
 
 // Purge removes the responses that have any of the tags, from all instances,
@@ -71,6 +89,26 @@ func (c *Cache) PurgePrefix(ctx context.Context, paths ...string) error {
 func (c *Cache) PurgeAll(ctx context.Context) error {
 	return c.purge(ctx, Purged{All: true})
 }
+
+// PurgeOnSuccess adds tags to the purge that follows a write whose status is below
+// 400. ctx is the handler's or a *gin.Context, and any goroutine may call it. If
+// the write has already succeeded it purges at once, and waits at most RedisTimeout.
+//
+// The request must have come through the middleware, and be no GET or HEAD. With
+// any other context it purges nothing, and logs so to [slog.Default], once for each caller.
+func PurgeOnSuccess(ctx context.Context, tags ...string) {
+	if serve.PurgeOnSuccess(ctx, tags) || len(tags) == 0 {
+		return
+	}
+	_, file, line, _ := runtime.Caller(1)
+	caller := fmt.Sprintf("%s:%d", file, line)
+	if _, told := strayCallers.LoadOrStore(caller, true); !told {
+		slog.Error("corral: PurgeOnSuccess purged nothing, because its context is not that of a write through the cache", "caller", caller,
+			"mend", "wrap the write's route and pass its request's context, or call Cache.Purge after the commit")
+	}
+}
+
+var strayCallers sync.Map
 
 // patternLike finds a wildcard or a route's parameter before any query.
 var patternLike = regexp.MustCompile(`^[^?#]*(\*|\{.*\}|/:[\pL_])`)

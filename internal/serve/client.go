@@ -26,7 +26,9 @@ type clientWriter struct {
 	policy  *rules.Policy
 	watcher *endpoint
 	// conditions is the request's header, if the handler was not shown its validators.
-	conditions     http.Header
+	conditions http.Header
+	// effects, if set, is told before the head goes out.
+	effects        *effects
 	status         int
 	flushed, muted bool
 }
@@ -37,6 +39,9 @@ func (w *clientWriter) finish() int {
 		return w.status
 	}
 	h := w.Header()
+	if w.effects != nil {
+		w.effects.beforeHead(w.status, h)
+	}
 	if w.watcher != nil && w.policy.SaysPublic(h) {
 		w.watcher.sawPublic()
 	}
@@ -107,7 +112,12 @@ func (w *clientWriter) FlushError() error {
 func (w *clientWriter) Flush() { _ = w.FlushError() }
 
 // Hijack gives the connection to the handler.
-func (w *clientWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) { return hijack(w.ResponseWriter) }
+func (w *clientWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	if w.effects != nil && w.status == 0 {
+		w.effects.purge(w.Header())
+	}
+	return hijack(w.ResponseWriter)
+}
 
 // CloseNotify is what gin's Stream needs of the writer beneath it.
 func (w *clientWriter) CloseNotify() <-chan bool {

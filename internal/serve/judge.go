@@ -111,7 +111,8 @@ func (j *judge) holdsNonce(body []byte) bool {
 func (j *judge) refusalAtEnd() ([]string, reason.Code) {
 	rec := j.rec
 	groups, parsed := rules.Groups(rec.head["Cache-Groups"])
-	j.ctx.Tag(groups...)
+	names := j.x.route.cache.TagHeaders
+	j.ctx.Tag(append(groups, rules.HeaderTags(rec.head, names)...)...)
 	tags, within := j.ctx.Tags()
 	for name := range rec.header {
 		if strings.HasPrefix(name, http.TrailerPrefix) {
@@ -130,6 +131,7 @@ func (j *judge) refusalAtEnd() ([]string, reason.Code) {
 	case !within:
 		return nil, reason.TagLimit
 	}
+	rules.AddTags(rec.head, rec.outer, names, tags) // stored, so that a hit has them at no cost
 	return tags, reason.None
 }
 

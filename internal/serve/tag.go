@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/corral/corral/internal/watch"
@@ -21,6 +22,8 @@ func Tag(w http.ResponseWriter, tags []string) {
 		case *clientWriter: // a bypass, from which another run may be making its page
 			if run := watch.Of(wrapper.ctx); run != nil {
 				run.Tag(tags...)
+			} else if wrapper.effects != nil {
+				wrapper.effects.tag(tags)
 			}
 			return
 		case interface{ Unwrap() http.ResponseWriter }:
@@ -29,5 +32,16 @@ func Tag(w http.ResponseWriter, tags []string) {
 			watch.PutTags(h, tags)
 			return
 		}
+	}
+}
+
+// TagContext adds tags to the run that ctx belongs to, or else to its bypass.
+func TagContext(ctx context.Context, tags []string) {
+	if run := watch.Within(ctx); run != nil {
+		run.Tag(tags...)
+		return
+	}
+	for e := effectsWithin(ctx); e != nil; e = e.outer {
+		e.tag(tags)
 	}
 }

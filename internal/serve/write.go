@@ -2,7 +2,6 @@ package serve
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"net/url"
 
@@ -17,22 +16,13 @@ const maxHeldWrite = 64 << 10
 // writeRun is a request that may change what is cached. If it succeeds, its
 // purge comes after its handler, which may commit last, and before its response.
 // A response that cannot be held that long has a purge before it and one after.
-type writeRun struct {
-	x     *exchange
-	rec   recorder
-	paths [2]string
-	sent  url.URL
-}
+type writeRun struct{ rec recorder }
 
 func write(x *exchange) {
 	c := x.route.cache
 	r := rules.WithHandlersTags(x.request.Request, c.compresses.Load())
 	x.Outcome, x.Why, x.forward = stats.Bypass, reason.Write, rules.Method
-	w := &writeRun{x: x, sent: *r.URL} // before inner middleware rewrites them
-	w.paths[0], w.paths[1] = rules.Paths(r)
-	if sent, err := url.ParseRequestURI(r.RequestURI); err == nil {
-		w.sent = *sent
-	}
+	w := &writeRun{}
 	rules.Canonicalize(x.w.Header())
 	w.rec.start(w, clientWriter{ResponseWriter: x.w, ctx: r.Context(), label: x.label()}, maxHeldWrite, &c.Engine.Budget)
 	defer func() {
@@ -40,42 +30,37 @@ func write(x *exchange) {
 			w.rec.abort(x.label())
 		}
 	}()
-	x.err = x.chain.Next(&w.rec, r)
+	x.err = x.next(&w.rec.out, &w.rec, r)
 	x.answered = true
 	x.setPattern(x.chain.Pattern(r))
-	// Writing nothing is success too, unless the chain failed or no route matched.
-	if w.rec.status != 0 || x.err == nil || errors.Is(x.err, ErrUnanswered) && x.chain.Pattern(r) != "" {
-		w.purge()
-	}
 	x.Status = w.rec.finish()
 }
 
-func (*writeRun) onHead()              {}
-func (*writeRun) onWrite(int)          {}
-func (*writeRun) onTags([]string)      {}
-func (*writeRun) toClient(send func()) { send() }
-func (w *writeRun) onFlush()           { w.passThrough(reason.Stream) }
+func (*writeRun) onHead()                   {}
+func (*writeRun) onWrite(int)               {}
+func (*writeRun) onTags([]string)           {}
+func (*writeRun) toClient(send func())      { send() }
+func (w *writeRun) onFlush()                { w.rec.release() }
+func (w *writeRun) passThrough(reason.Code) { w.rec.release() }
 
-func (w *writeRun) passThrough(reason.Code) {
-	if w.rec.phase == holding {
-		w.purge()
-		w.rec.release()
+// ownPurge returns what a write purges, given its head. Call it before inner middleware rewrites the URL.
+func ownPurge(r *http.Request) func(http.Header) stats.Purged {
+	sentPath, rewritten := rules.Paths(r)
+	sent, err := url.ParseRequestURI(r.RequestURI)
+	if err != nil {
+		sent = new(*r.URL)
+	}
+	return func(h http.Header) stats.Purged {
+		paths, groups := rules.Invalidated(r, sent, h)
+		return stats.Purged{Paths: append(paths, sentPath, rewritten), Tags: groups}
 	}
 }
 
-// purge waits at most RedisTimeout, and never fails the write: what is not delivered joins the backlog.
-func (w *writeRun) purge() {
-	if w.rec.status >= http.StatusBadRequest {
-		return
-	}
-	h, r, c := w.rec.head, w.x.request.Request, w.x.route.cache
-	if h == nil {
-		h = w.rec.header
-	}
-	paths, groups := rules.Invalidated(r, &w.sent, h)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), c.RedisTimeout)
+// purgeBriefly waits at most RedisTimeout, and never fails a request: what is not delivered joins the backlog.
+func (c *Cache) purgeBriefly(ctx context.Context, p stats.Purged) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.RedisTimeout)
 	defer cancel()
-	if err := c.Purge(ctx, stats.Purged{Paths: append(paths, w.paths[:]...), Tags: groups}); err != nil && c.Engine.Closed() && ctx.Err() == nil {
+	if err := c.Purge(ctx, p); err != nil && c.Engine.Closed() && ctx.Err() == nil {
 		c.lateWrite.Do(func() {
 			c.Logger.Error("corral: a write after Close purged nothing; close Redis's client after the server", "error", err)
 		})
