@@ -62,7 +62,7 @@ func New(rdb redis.UniversalClient, c Config) (*Link, error) {
 	if err := vet(inner); err != nil {
 		return nil, err
 	}
-	l := &Link{Config: c, ID: rand.Text()[:16], Home: c.Namespace + ":{log}", rdb: rdb, bulk: rdb}
+	l := &Link{Config: c, ID: rand.Text()[:16], Home: HomeOf(c.Namespace), rdb: rdb, bulk: rdb}
 	l.single, _ = inner.(*redis.Client)
 	l.cluster, _ = inner.(*redis.ClusterClient)
 	if client, ok := rdb.(*redis.Client); ok {
@@ -74,6 +74,9 @@ func New(rdb redis.UniversalClient, c Config) (*Link, error) {
 	l.ready = make(chan struct{})
 	return l, nil
 }
+
+// HomeOf returns the Home of a namespace.
+func HomeOf(namespace string) string { return namespace + ":{log}" }
 
 // withTimeout returns a client on the same pool whose calls also end at their context's deadline.
 func withTimeout(client *redis.Client, timeout time.Duration) *redis.Client {

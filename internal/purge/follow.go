@@ -80,7 +80,7 @@ func (l *Log) beat(ctx context.Context) error {
 	sent := l.clock.Now()
 	tidy := sent >= l.tidied+tidyInterval || l.publishRefused.Load()
 	// Not cancelled at Close, lest it renew the membership after leave.lua.
-	o, err := l.eval(context.WithoutCancel(ctx), heartbeatScript, l.link.ID, l.offlineTTL.Microseconds(), ranField(heartbeatScript), tidy)
+	o, err := l.eval(context.WithoutCancel(ctx), heartbeatScript, l.link.ID, l.offlineTTL.Microseconds(), ranField(heartbeatScript), tidy, l.size)
 	if err != nil {
 		return err
 	}

@@ -2,14 +2,13 @@
 -- time in microseconds.
 --
 -- ARGV, after open.lua's: the instance, its OfflineTTL in microseconds, the field
--- that says in which epoch this script has run, and 1 if it is to tidy the state
--- and try the channel.
-local deadline = text(now + tonumber(ARGV[8]))
+-- that says in which epoch this script has run, 1 if it is to tidy the state
+-- and try the channel, and its PurgeLogSize.
+local fields = { '@' .. ARGV[7], text(now + tonumber(ARGV[8])), 'offline', ARGV[8], 'size', ARGV[11] }
 if primary == '' then
-  redis.call('HSET', state, '@' .. ARGV[7], deadline, ARGV[9], epoch)
-else
-  redis.call('HSET', state, '@' .. ARGV[7], deadline)
+  fields[7], fields[8] = ARGV[9], epoch
 end
+redis.call('HSET', state, unpack(fields))
 if ARGV[10] == '1' then
   members()
   announce('')
