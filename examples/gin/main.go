@@ -22,12 +22,12 @@ func main() {
 }
 
 func run() error {
-	// In your service, demo.Redis is redis.NewClient and demo.Serve is http.ListenAndServe.
+	// In your service, demo.Redis is redis.NewClient, and demo.Serve is "Shutting down" in docs/recipes.md.
 	cache, err := middleware.New(demo.Redis(), middleware.Options{Namespace: "example-gin"})
 	if err != nil {
 		return err
 	}
-	defer cache.Close()
+	defer cache.Close() // also on SIGTERM, at which demo.Serve returns
 	cached := gincache.New(cache, middleware.Policy{TTL: time.Minute, StaleWhileRevalidate: time.Minute, Jitter: 10 * time.Second})
 
 	// A hit skips all that follows cached, so authentication goes before it.

@@ -22,13 +22,13 @@ func main() {
 }
 
 func run() error {
-	// In your service, demo.Redis is redis.NewClient and demo.Serve is http.ListenAndServe.
+	// In your service, demo.Redis is redis.NewClient, and demo.Serve is "Shutting down" in docs/recipes.md.
 	rdb := demo.Redis()
 	cache, err := middleware.New(rdb, middleware.Options{Namespace: "example-invalidation"})
 	if err != nil {
 		return err
 	}
-	defer cache.Close()
+	defer cache.Close() // also on SIGTERM, at which demo.Serve returns
 	notes := api{cache: cache, db: database{rdb}}
 
 	forAll := gincache.New(cache, middleware.Policy{TTL: time.Hour, NotFoundTTL: time.Minute, Public: true})

@@ -56,7 +56,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	defer cache.Close()
+	defer cache.Close() // also on SIGTERM, at which demo.Serve returns
 	prometheus.MustRegister(metrics.Collector(cache))
 	if _, err := telemetry.Register(cache); err != nil { // exported once you call otel.SetMeterProvider
 		return err

@@ -33,12 +33,12 @@ func run(c config) error {
 		return errors.New("bad -upstream: use an http or https URL without a password, such as http://127.0.0.1:3000")
 	}
 
-	// In your service, demo.Redis is redis.NewClient and demo.Serve is http.ListenAndServe.
+	// In your service, demo.Redis is redis.NewClient, and demo.Serve is "Shutting down" in docs/recipes.md.
 	cache, err := middleware.New(demo.Redis(), c.options)
 	if err != nil {
 		return err
 	}
-	defer cache.Close()
+	defer cache.Close() // also on SIGTERM, at which demo.Serve returns
 	// Handler panics on a bad policy, and this one comes from the command line.
 	if _, err := cache.Route(c.policy, middleware.Hooks{}); err != nil {
 		return err

@@ -1,5 +1,5 @@
 // Package demo is the plumbing that lets each example run with one command. A
-// real service has redis.NewClient and http.ListenAndServe in its place.
+// real service has redis.NewClient and a server of its own in its place.
 package demo
 
 import (
