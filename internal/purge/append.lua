@@ -13,12 +13,19 @@ redis.call('HSET', state, 'seq', text(seq))
 if type(redis.pcall('XADD', records, 'MINID', oldest, text(seq) .. '-0', 'r', record)) ~= 'string' then
   redis.call('DEL', records)
   redis.call('XADD', records, text(seq) .. '-0', 'r', record)
+  renewed = false
 end
-redis.call('PEXPIRE', records, lifetime)
+if ended or not renewed then
+  redis.call('PEXPIRE', records, lifetime)
+end
 
 local receivers = announce('p' .. record)
 local result = reply(record, text(receivers), text(now - born), lost and '1' or '0')
-for _, field in ipairs(members()) do
+local live = members()
+if #live == 0 then -- or else their heartbeats keep the state
+  redis.call('PEXPIRE', state, lifetime)
+end
+for _, field in ipairs(live) do
   result[#result + 1] = field
 end
 return result

@@ -11,6 +11,7 @@ end
 redis.call('HSET', state, unpack(fields))
 if ARGV[10] == '1' then
   members()
+  redis.call('PEXPIRE', state, lifetime)
   announce('')
 end
 return reply(text(seq), text(now))

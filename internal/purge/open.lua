@@ -13,7 +13,7 @@ end
 
 -- This keeps the records from eviction. It also comes first because a full
 -- Redis lets a script go on once it has written, and never refuses this write.
-redis.call('PEXPIRE', records, lifetime)
+local renewed = redis.call('PEXPIRE', records, lifetime) == 1
 
 -- Returns Redis's time in microseconds. Where scripts may not ask for it, the
 -- ID of a new stream entry tells it.
@@ -112,7 +112,6 @@ local function members()
       end
     end
   end
-  redis.call('PEXPIRE', state, lifetime)
   return live
 end
 
