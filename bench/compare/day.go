@@ -103,6 +103,9 @@ func (d *dayReport) markdown() string {
 	d.tabulate(&out, "Rows in each phase", rows...)
 	out.row(least...)
 	d.tabulate(&out, "p99 in each phase, ms", tails...)
+	d.tabulate(&out, "Room on the machine",
+		measure{"CPU seconds of the pods and the clients", func(r *day.Result) float64 { return r.CPU.Seconds() }},
+		counting("requests sent over 10 ms late", func(a day.Answer) bool { return a.Late }))
 	if *detail {
 		for _, r := range d.results {
 			phaseByPhase(&out, r)
@@ -161,7 +164,7 @@ func (d *dayReport) ratios(out *report) {
 
 func phaseByPhase(out *report, r *day.Result) {
 	out.table(r.Name+", phase by phase", "", "rows", "unchanged since last read", "of those, just after a write",
-		"reads: p50, p99, most ms", "writes: p50, most ms", "slower than the day's p99", "outdated", "reasons")
+		"reads: p50, p99, most ms", "writes: p50, most ms", "slower than the day's p99", "sent late", "outdated", "reasons")
 	var before map[string]uint64
 	slow := tail.of(r)
 	for i, p := range day.Phases {
@@ -173,6 +176,7 @@ func phaseByPhase(out *report, r *day.Result) {
 			}
 			return strings.Join(cells, ", ")
 		}
+		count := func(keep func(day.Answer) bool) string { return strconv.Itoa(len(all.Where(keep))) }
 		var reasons []string
 		for _, name := range slices.Sorted(maps.Keys(r.Reasons[i])) {
 			if n := r.Reasons[i][name] - before[name]; n > 0 {
@@ -181,7 +185,7 @@ func phaseByPhase(out *report, r *day.Result) {
 		}
 		before = r.Reasons[i]
 		out.row(p.Name, strconv.Itoa(r.Rows.In(p)), strconv.Itoa(r.Again.In(p)), strconv.Itoa(r.AfterWrite.In(p)), times(false, 0.5, 0.99, 1), times(true, 0.5, 1),
-			strconv.Itoa(len(all.Where(func(a day.Answer) bool { return a.Took.Seconds()*1000 > slow }))),
-			strconv.Itoa(len(all.Where(func(a day.Answer) bool { return a.Outdated }))), strings.Join(reasons, "; "))
+			count(func(a day.Answer) bool { return a.Took.Seconds()*1000 > slow }), count(func(a day.Answer) bool { return a.Late }),
+			count(func(a day.Answer) bool { return a.Outdated }), strings.Join(reasons, "; "))
 	}
 }

@@ -94,7 +94,7 @@ func (f *fleet) add(n int) error {
 		if err != nil {
 			return err
 		}
-		network.Shape(roundTrip, 0)
+		network.Delay(roundTrip)
 		p := &pod{shop: newShop(f.db), lifetime: f.lifetime, network: network, front: f.front, release: func() {}}
 		p.life, p.die = context.WithCancel(context.Background())
 		if err := f.contestant.install(p); err != nil {
@@ -216,9 +216,11 @@ func (f *fleet) reasons() map[string]uint64 {
 		if p.stats == nil {
 			continue
 		}
-		for _, route := range p.stats().Routes {
+		stats := p.stats()
+		counts["failed purges"] += stats.PurgeErrors
+		for _, route := range stats.Routes {
 			for _, c := range route.Requests {
-				counts[route.Name+" "+string(c.Outcome)+"/"+string(c.Reason)] += c.Count
+				counts[route.Name+" "+string(c.Reason)] += c.Count
 			}
 			counts[route.Name+" refreshes"] += route.Refreshes
 		}

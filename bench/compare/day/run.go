@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/corral/corral/internal/scenarios/redistest"
@@ -25,6 +26,8 @@ type Result struct {
 	Answers Answers
 	// RedisBytes is the size of all keys at the end of the day.
 	RedisBytes int64
+	// CPU is the time that this process has used, for the clients too. Redis's and Varnish's are not in it.
+	CPU time.Duration
 	// Reasons has corral's counts from the start of the day to the end of each phase.
 	Reasons [len(Phases)]map[string]uint64
 }
@@ -35,6 +38,8 @@ type Answer struct {
 	Write bool
 	// Took is counted from when the request was due, however late it was sent.
 	Took time.Duration
+	// Late is set if it was sent over 10 ms after that, which shows that the machine was too busy.
+	Late bool
 	// Outdated answers are older than a write that had returned. Foreign ones are not the page that was asked for.
 	Outdated, Foreign, Failed bool
 	// RedisAway is set during the outage and the failover's gap, and for a second after each.
@@ -93,6 +98,7 @@ func (t *Trace) Run(c Contestant) (*Result, error) {
 	defer client.http.CloseIdleConnections()
 	var all sync.WaitGroup
 	var err error
+	before := cpuTime()
 	all.Go(func() { err = f.disturb(client.began) })
 	all.Go(func() {
 		for i, p := range Phases {
@@ -105,6 +111,7 @@ func (t *Trace) Run(c Contestant) (*Result, error) {
 		all.Go(func() { result.Answers[i] = client.send(v) })
 	}
 	all.Wait()
+	result.CPU = cpuTime() - before
 	if err != nil {
 		return nil, err
 	}
@@ -113,6 +120,12 @@ func (t *Trace) Run(c Contestant) (*Result, error) {
 	f.db.mu.Unlock()
 	result.RedisBytes, err = f.redisBytes()
 	return result, err
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it cannot fail for this process
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // client is all the day's visitors. None waits for another.
@@ -128,7 +141,7 @@ func (c *client) now() time.Duration { return time.Since(c.began) }
 func (c *client) send(v visit) Answer {
 	sent := c.now()
 	body, ok := c.fetch(v.request(c.address))
-	a := Answer{Phase: phaseAt(v.at), Write: v.write, Took: c.now() - v.at, Failed: !ok, RedisAway: redisAway(sent)}
+	a := Answer{Phase: phaseAt(v.at), Write: v.write, Took: c.now() - v.at, Late: sent-v.at > 10*time.Millisecond, Failed: !ok, RedisAway: redisAway(sent)}
 	switch {
 	case a.Failed:
 	case v.write:

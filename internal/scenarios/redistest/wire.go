@@ -44,3 +44,10 @@ func (p *Proxy) Shape(roundTrip time.Duration, bitsPerSecond int64) {
 	p.up.set(roundTrip/2, bitsPerSecond/8)
 	p.down.set(roundTrip/2, bitsPerSecond/8)
 }
+
+// Delay gives the proxy a round trip that lies all on the way to the server. That suits
+// a short one, because an idle Go process sleeps a millisecond when it is asked for half.
+func (p *Proxy) Delay(roundTrip time.Duration) {
+	p.up.set(roundTrip, 0)
+	p.down.set(0, 0)
+}
