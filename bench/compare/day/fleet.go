@@ -61,6 +61,8 @@ type fleet struct {
 	mu           sync.Mutex
 	serving, all []*pod
 	turn         int
+	// retired holds the reasons of the pods that have ended, so that their memory can go.
+	retired map[string]uint64
 }
 
 func (f *fleet) startRedis() (err error) {
@@ -125,6 +127,10 @@ func (f *fleet) retire(kill bool) {
 		p.die()
 		p.release()
 		p.network.Close()
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.all = slices.DeleteFunc(f.all, func(other *pod) bool { return other == p })
+		p.count(f.retired)
 	})
 }
 
@@ -209,23 +215,26 @@ func (f *fleet) disturb(began time.Time) error {
 // reasons adds up why corral's pods, the retired ones too, have answered as they did.
 func (f *fleet) reasons() map[string]uint64 {
 	f.mu.Lock()
-	pods := slices.Clone(f.all)
-	f.mu.Unlock()
-	counts := map[string]uint64{}
-	for _, p := range pods {
-		if p.stats == nil {
-			continue
-		}
-		stats := p.stats()
-		counts["failed purges"] += stats.PurgeErrors
-		for _, route := range stats.Routes {
-			for _, c := range route.Requests {
-				counts[route.Name+" "+string(c.Reason)] += c.Count
-			}
-			counts[route.Name+" refreshes"] += route.Refreshes
-		}
+	defer f.mu.Unlock()
+	counts := maps.Clone(f.retired)
+	for _, p := range f.all {
+		p.count(counts)
 	}
 	return counts
+}
+
+func (p *pod) count(reasons map[string]uint64) {
+	if p.stats == nil {
+		return
+	}
+	stats := p.stats()
+	reasons["failed purges"] += stats.PurgeErrors
+	for _, route := range stats.Routes {
+		for _, c := range route.Requests {
+			reasons[route.Name+" "+string(c.Reason)] += c.Count
+		}
+		reasons[route.Name+" refreshes"] += route.Refreshes
+	}
 }
 
 // redisBytes adds up the sizes of the promoted server's keys.

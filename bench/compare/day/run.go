@@ -69,7 +69,7 @@ func (all Answers) Milliseconds(quantile float64) float64 {
 
 // Run plays the day against a contestant, which gets a database, a Redis and a replica of its own.
 func (t *Trace) Run(c Contestant) (*Result, error) {
-	f := &fleet{contestant: c, db: newDatabase(t.catalogue), lifetime: t.mix.Lifetime}
+	f := &fleet{contestant: c, db: newDatabase(t.catalogue), lifetime: t.mix.Lifetime, retired: map[string]uint64{}}
 	defer f.close()
 	if err := f.startRedis(); err != nil {
 		return nil, err
