@@ -100,13 +100,13 @@ func TestRecipeHuma(t *testing.T) {
 	cache, mux := newCache(t), http.NewServeMux()
 	type output struct{ Body int64 }
 	var runs atomic.Int64
-	list := func() (*output, error) { return &output{runs.Add(1)}, nil }
+	list := func(ctx context.Context) (*output, error) { return &output{runs.Add(1)}, ctx.Err() }
 	save := func() error { return nil }
 
 	api := humago.New(mux, huma.DefaultConfig("shop", "1"))
 	huma.Get(api, "/products", func(ctx context.Context, _ *struct{}) (*output, error) {
 		middleware.TagContext(ctx, "products")
-		return list()
+		return list(ctx)
 	})
 	huma.Post(api, "/imports", func(ctx context.Context, _ *struct{}) (*struct{}, error) {
 		middleware.PurgeOnSuccess(ctx, "products")
