@@ -24,6 +24,8 @@ type finder struct {
 	waited, hasRead bool
 	// impatient is set if waiting for other instances would not help.
 	impatient bool
+	// glancing is set if the caller only inspects, so that memory must stay as it is.
+	glancing bool
 	lessons
 
 	// renewing is the copy that a refresh is to replace.
@@ -159,7 +161,9 @@ func (s *finder) adopt(name store.Key, value []byte) (*Item, reason.Code) {
 	if it.Payload = s.query.Policy.Decode(it); it.Payload == nil {
 		return nil, reason.Unreadable
 	}
-	e.remember(it)
+	if !s.glancing {
+		e.remember(it)
+	}
 	return it, reason.None
 }
 

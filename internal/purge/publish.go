@@ -33,11 +33,16 @@ func (l *Log) Purge(ctx context.Context, subjects []Subject) error {
 			l.postpone(subjects[from:])
 			l.applyLocal(subjects[from:], l.clock.Now())
 			l.nudge()
+			if receipt := receiptOf(ctx); receipt != nil {
+				receipt.Postponed = true
+			}
 			return fmt.Errorf("purged this instance only, and will tell the others when Redis is back: %w", err)
 		}
 	}
 	for _, t := range tickets {
-		if err := l.pending.await(ctx, t); err != nil {
+		err := l.pending.await(ctx, t)
+		l.pending.sign(receiptOf(ctx), t)
+		if err != nil {
 			return fmt.Errorf("the purge is in Redis, but not every instance has confirmed it: %w", err)
 		}
 	}

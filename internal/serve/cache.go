@@ -31,7 +31,7 @@ type Cache struct {
 
 	// compresses is set once some route has Compress.
 	compresses atomic.Bool
-	shapes     sync.Map // the routes that Inspect tries, by how they make keys
+	bound      routeList
 	lateWrite  sync.Once
 }
 
@@ -49,7 +49,7 @@ func (c *Cache) register(rt *Route) {
 	if p.Compress {
 		c.compresses.Store(true)
 	}
-	c.shapes.LoadOrStore(p.KeyScheme(), rt)
+	c.bound.add(rt)
 	c.Engine.Follow()
 }
 
