@@ -2,10 +2,14 @@
 // inspect and purge it.
 //
 //	GET  stats             this instance's [middleware.Stats]
-//	GET  inspect?url=...   what is stored for a URL
+//	GET  instances         every live [middleware.Instance]
+//	GET  inspect?url=...   what a request for a URL would get, and what is stored for it
 //	POST purge             {"tags": [...], "paths": [...]}
+//	POST purge-prefix      the same, with all beneath the paths
 //	POST expire            {"tags": [...]}
 //	POST purge-all
+//
+// With ?receipt, a change also answers with the instances that have confirmed it.
 //
 // The last segment of the path names the endpoint, so the handler works under any
 // prefix, stripped or not. Failing that, ?endpoint=stats names it, which suits a
@@ -13,7 +17,6 @@
 package admin
 
 import (
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,6 +25,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/corral/corral/internal/serve"
 	"github.com/corral/corral/middleware"
 )
 
@@ -46,13 +50,15 @@ func New(cache *middleware.Cache, o Options) (http.Handler, error) {
 	if o.Authorize == nil {
 		return nil, errors.New("admin: Options.Authorize is nil; give a function that says who may see and purge the cache")
 	}
-	host, _ := os.Hostname() // the random part alone tells instances apart
-	return &handler{cache: cache, options: o, instance: host + "/" + rand.Text()[:6]}, nil
+	host, _ := os.Hostname() // the ID alone tells instances apart
+	id := serve.CoreOf(cache).Engine.Roll.ID
+	return &handler{cache: cache, options: o, id: id, instance: host + "/" + id}, nil
 }
 
 type handler struct {
 	cache    *middleware.Cache
 	options  Options
+	id       string
 	instance string
 	origins  http.CrossOriginProtection
 }
@@ -68,11 +74,13 @@ var (
 	changing = []string{http.MethodPost}
 
 	endpoints = map[string]endpoint{
-		"stats":     {reading, (*handler).stats},
-		"inspect":   {reading, (*handler).inspect},
-		"purge":     {changing, (*handler).purge},
-		"expire":    {changing, (*handler).expire},
-		"purge-all": {changing, (*handler).purgeAll},
+		"stats":        {reading, (*handler).stats},
+		"instances":    {reading, (*handler).instances},
+		"purge-prefix": {changing, (*handler).purgePrefix},
+		"inspect":      {reading, (*handler).inspect},
+		"purge":        {changing, (*handler).purge},
+		"expire":       {changing, (*handler).expire},
+		"purge-all":    {changing, (*handler).purgeAll},
 	}
 )
 
@@ -94,7 +102,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case name == "" && slices.Contains(reading, r.Method):
 		servePage(w)
 	case !found:
-		fail(w, http.StatusNotFound, "no such endpoint; there are stats, inspect, purge, expire and purge-all")
+		fail(w, http.StatusNotFound, "no such endpoint; there are stats, instances, inspect, purge, purge-prefix, expire and purge-all")
 	case !slices.Contains(e.methods, r.Method):
 		w.Header().Set("Allow", strings.Join(e.methods, ", "))
 		fail(w, http.StatusMethodNotAllowed, fmt.Sprintf("%s needs a %s", name, e.methods[0]))
@@ -125,6 +133,8 @@ func (h *handler) call(w http.ResponseWriter, r *http.Request, e endpoint) {
 	switch _, bad := errors.AsType[badInput](err); {
 	case bad:
 		fail(w, http.StatusBadRequest, err.Error())
+	case err != nil && answer != nil: // it says how far a purge got
+		send(w, http.StatusServiceUnavailable, answer)
 	case err != nil:
 		fail(w, http.StatusServiceUnavailable, err.Error())
 	default:

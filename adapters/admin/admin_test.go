@@ -73,8 +73,8 @@ func wantError(t *testing.T, reply rig.Reply, status int, cause string) {
 }
 
 type inspection struct {
-	URL, Warning string
-	Stored       []middleware.Stored
+	URL, Warning, Outcome, Reason string
+	Stored                        []middleware.Stored
 }
 
 func (s *site) inspect(target string, header ...string) inspection {
@@ -93,7 +93,7 @@ func TestAuthorizeGuardsEverything(t *testing.T) {
 	s := start(t, rig.Frameworks[0], rig.Config{})
 	nobody := func(*http.Request) bool { return false }
 	s.use(0, admin.Options{Authorize: nobody})
-	for _, target := range []string{"/", "/stats", "/inspect?url=/", "/purge", "/expire", "/purge-all", "/?endpoint=purge-all"} {
+	for _, target := range []string{"/", "/stats", "/instances", "/inspect?url=/", "/purge", "/purge-prefix", "/expire", "/purge-all", "/?endpoint=purge-all"} {
 		for _, method := range []string{"GET", "POST"} {
 			wantError(t, s.do(method, target, "").Has("WWW-Authenticate"), http.StatusForbidden, "not authorised")
 		}
@@ -105,7 +105,7 @@ func TestAuthorizeGuardsEverything(t *testing.T) {
 
 func TestChangesArePostFromSameOrigin(t *testing.T) {
 	s := start(t, rig.Frameworks[0], rig.Config{})
-	for target, body := range map[string]string{"/purge": `{"tags":["a"]}`, "/expire": `{"tags":["a"]}`, "/purge-all": "", "/?endpoint=purge-all": ""} {
+	for target, body := range map[string]string{"/purge": `{"tags":["a"]}`, "/purge-prefix": `{"paths":["/a"]}`, "/expire": `{"tags":["a"]}`, "/purge-all": "", "/?endpoint=purge-all": ""} {
 		before := s.Pods[0].Stats().Purges
 		for _, method := range []string{"GET", "HEAD", "PUT", "DELETE", "OPTIONS"} {
 			wantError(t, s.do(method, target, body).Has("Allow", "POST"), http.StatusMethodNotAllowed, "needs a POST")
@@ -153,7 +153,7 @@ func TestMountsUnderAnyPrefix(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := &site{admin: mount.router, t: t}
 			page := s.do("GET", mount.page, "").Has("Content-Type", "text/html; charset=utf-8")
-			rig.Equal(t, "is the page", strings.Contains(page.Body, "this instance's alone"), true)
+			rig.Equal(t, "is the page", strings.Contains(page.Body, "<title>corral</title>"), true)
 			rig.Equal(t, "policy is strict", strings.HasPrefix(page.Header.Get("Content-Security-Policy"), "default-src 'none';"), true)
 			s.do("POST", mount.page+"?endpoint=purge-all", "").OK(ok)
 			if mount.subtree {
@@ -248,6 +248,8 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 		{"", "/purge", `{"tags": ["a"], "paths": ["/a", "items/1"]}`, `"items/1": a path must begin with /`},
 		{"", "/purge", `{"tags": [` + strings.Repeat(`"a",`, 1000) + `"a"]}`, "at most 1000"},
 		{"", "/purge", `{"tags": ["` + strings.Repeat("a", 1<<20) + `"]}`, "over 1048576 bytes"},
+		{"", "/purge", `{"tags": ["a"], "paths": ["/items/*"]}`, "PurgePrefix"},
+		{"", "/purge-prefix", `{"tags": ["a"], "paths": ["/items/{id}"]}`, "not be a pattern"},
 		{"", "/expire", "{}", "nothing to expire"},
 		{"", "/expire", `{"tags": ["a"], "paths": ["/a"]}`, "only tags"},
 		{"", "/purge-all", `{"tags": ["a"]}`, "takes no tags"},

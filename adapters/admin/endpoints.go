@@ -13,75 +13,81 @@ type statsAnswer struct {
 	middleware.Stats
 }
 
-type inspectAnswer struct {
-	URL    string              `json:"url"`
-	Stored []middleware.Stored `json:"stored"`
-	// Warning says why the list may lack what Redis holds.
+// help explains a reason.
+type help struct {
+	Meaning string `json:"meaning"`
+	Mend    string `json:"mend"`
+}
+
+func helpOf(r middleware.Reason) help { return help{r.Meaning(), r.Mend()} }
+
+type instancesAnswer struct {
+	Instances []middleware.Instance `json:"instances"`
+	// Reasons explains those that the instances' figures name.
+	Reasons map[middleware.Reason]help `json:"reasons"`
+	// Warning says why the list may lack the others.
 	Warning string `json:"warning,omitempty"`
 }
 
-var done = map[string]bool{"ok": true}
+type inspectAnswer struct {
+	URL string `json:"url"`
+	middleware.Explanation
+	help
+	// Warning says why the list may lack what Redis holds.
+	Warning string `json:"warning,omitempty"`
+}
 
 func (h *handler) stats(*http.Request) (any, error) {
 	return statsAnswer{h.instance, h.cache.Stats()}, nil
 }
 
+func (h *handler) instances(r *http.Request) (any, error) {
+	instances, err := h.cache.Instances(r.Context())
+	if errors.Is(err, middleware.ErrClosed) {
+		return nil, err
+	}
+	answer := instancesAnswer{instances, map[middleware.Reason]help{}, textOf(err)}
+	for _, instance := range instances {
+		if instance.Stats == nil {
+			continue
+		}
+		for _, route := range instance.Stats.Routes {
+			for _, n := range route.Requests {
+				answer.Reasons[n.Reason] = helpOf(n.Reason)
+			}
+		}
+	}
+	return answer, nil
+}
+
+// inspect answers for the likeliest form of the request of which the cache knows anything.
 func (h *handler) inspect(r *http.Request) (any, error) {
 	probe, err := readProbe(r)
 	if err != nil {
 		return nil, err
 	}
-	stored, err := h.cache.Inspect(probe)
-	if errors.Is(err, middleware.ErrClosed) {
-		return nil, err
-	}
-	answer := inspectAnswer{URL: probe.URL.String(), Stored: stored}
-	if err != nil {
-		answer.Warning = err.Error()
+	var answer inspectAnswer
+	for i, form := range arrivals(probe, r, r.URL.Query().Get("url")) {
+		e, err := h.cache.Explain(form.Request)
+		if errors.Is(err, middleware.ErrClosed) {
+			return nil, err
+		}
+		if form.how != "" {
+			e.Notes = append(e.Notes, form.how)
+		}
+		if i == 0 || e.Seen {
+			answer = inspectAnswer{probe.URL.String(), e, helpOf(e.Reason), textOf(err)}
+		}
+		if e.Seen {
+			break
+		}
 	}
 	return answer, nil
 }
 
-func (h *handler) purge(r *http.Request) (any, error) {
-	s, err := readSelection(r)
-	if err != nil {
-		return nil, err
+func textOf(err error) string {
+	if err == nil {
+		return ""
 	}
-	if s.size() == 0 {
-		return nil, badInput(`nothing to purge; send {"tags": ["a"]}, {"paths": ["/a"]} or both`)
-	}
-	// Paths go first, so that a bad one is refused before anything has changed.
-	pathErr := h.cache.PurgePath(r.Context(), s.Paths...)
-	if errors.Is(pathErr, middleware.ErrBadPath) {
-		return nil, badInput(pathErr.Error())
-	}
-	// A purge that fails still counts here and is delivered later, so the tags get their turn.
-	if err := h.cache.Purge(r.Context(), s.Tags...); err != nil {
-		return nil, err
-	}
-	return done, pathErr
-}
-
-func (h *handler) expire(r *http.Request) (any, error) {
-	s, err := readSelection(r)
-	switch {
-	case err != nil:
-		return nil, err
-	case len(s.Paths) > 0:
-		return nil, badInput("only tags can be expired; purge the paths instead")
-	case len(s.Tags) == 0:
-		return nil, badInput(`nothing to expire; send {"tags": ["a"]}`)
-	}
-	return done, h.cache.Expire(r.Context(), s.Tags...)
-}
-
-func (h *handler) purgeAll(r *http.Request) (any, error) {
-	s, err := readSelection(r)
-	switch {
-	case err != nil:
-		return nil, err
-	case s.size() > 0:
-		return nil, badInput("purge-all takes no tags or paths; send those to purge")
-	}
-	return done, h.cache.PurgeAll(r.Context())
+	return err.Error()
 }

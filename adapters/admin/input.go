@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -21,6 +22,9 @@ const (
 	maxNames      = 1000
 	maxQueryBytes = 16 << 10
 )
+
+// unsendable matches what a browser escapes in a query.
+var unsendable = regexp.MustCompile(`[^!-~]|["'<>]`)
 
 // badInput is the caller's fault, and names it.
 type badInput string
@@ -64,7 +68,8 @@ func readSelection(r *http.Request) (s selection, err error) {
 }
 
 // readProbe makes the request that r's url and header parameters describe. It
-// is only ever looked up in the cache, and never sent.
+// is only ever looked up in the cache, and never sent. It has none of the values
+// of r's context, which are the operator's.
 func readProbe(r *http.Request) (*http.Request, error) {
 	if len(r.URL.RawQuery) > maxQueryBytes {
 		return nil, badInputf("the query is over %d bytes", maxQueryBytes)
@@ -85,19 +90,21 @@ func readProbe(r *http.Request) (*http.Request, error) {
 		}
 		probe.Header.Add(name, strings.TrimSpace(value))
 	}
-	return probe.WithContext(r.Context()), nil
+	if host := probe.Header.Get("Host"); host != "" { // a server takes it out of the header
+		probe.Host = host
+	}
+	probe.Header.Del("Host")
+	return probe, nil
 }
 
-// wholeURL gives a bare path the scheme and the host of r.
+// wholeURL gives a bare path the origin of r, and escapes the query as a browser would.
 func wholeURL(text string, r *http.Request) (*url.URL, error) {
 	if text = strings.TrimSpace(text); text == "" {
 		return nil, badInput("the url parameter is missing")
 	}
 	whole := text
 	if strings.HasPrefix(text, "/") {
-		if whole = "http://" + r.Host + text; r.TLS != nil {
-			whole = "https://" + r.Host + text
-		}
+		whole = originOf(r) + text
 	}
 	u, err := url.Parse(whole)
 	if err != nil {
@@ -107,5 +114,6 @@ func wholeURL(text string, r *http.Request) (*url.URL, error) {
 		return nil, badInputf("url %q must begin with /, or with http:// or https:// and a host", text)
 	}
 	u.Path, u.User, u.Fragment = cmp.Or(u.Path, "/"), nil, ""
+	u.RawQuery = unsendable.ReplaceAllStringFunc(u.RawQuery, url.PathEscape)
 	return u, nil
 }

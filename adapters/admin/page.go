@@ -14,8 +14,14 @@ var (
 	markup string
 	//go:embed page.css
 	style string
-	//go:embed page.js
-	script string
+	//go:embed page-base.js
+	baseScript string
+	//go:embed page-fleet.js
+	fleetScript string
+	//go:embed page-forms.js
+	formsScript string
+
+	script = baseScript + fleetScript + formsScript
 )
 
 // page holds its style and script, so that it needs no URL but its own.

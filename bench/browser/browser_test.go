@@ -4,6 +4,7 @@ package browser_test
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -19,7 +20,10 @@ import (
 	"github.com/corral/corral/internal/scenarios/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4") // these tests mostly wait
+	rig.Main(m)
+}
 
 // tab is the one tab of a browser that ends with its test.
 type tab struct {
@@ -28,6 +32,7 @@ type tab struct {
 }
 
 func newTab(t *testing.T) tab {
+	t.Parallel()
 	chromium, err := exec.LookPath("chromium")
 	if err != nil && os.Getenv("CI") != "true" {
 		t.Skip("needs chromium")
@@ -51,6 +56,40 @@ func newTab(t *testing.T) tab {
 func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	rig.Must(b.t, chromedp.Do(b.ctx, steps...))
+}
+
+// open goes to the page, and makes it poll ten times as often.
+func (b tab) open(url string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(url))
+	evaluate[chromedp.Void](b, `{ const later = setTimeout; setTimeout = (f, ms) => later(f, ms / 10) }`)
+}
+
+// awaitPolls waits until the page has had n more answers.
+func (b tab) awaitPolls(n int) {
+	b.t.Helper()
+	want := evaluate[int](b, "polls") + n
+	rig.Until(b.t, "the page has polled", func() bool { return evaluate[int](b, "polls") >= want })
+}
+
+// is fails the test unless the expression holds.
+func (b tab) is(what, expression string) {
+	b.t.Helper()
+	rig.Equal(b.t, what, evaluate[bool](b, expression), true)
+}
+
+func (b tab) inspect(url, headers string) {
+	b.t.Helper()
+	b.fill("url", url)
+	b.fill("headers", headers)
+	b.click("inspect")
+}
+
+func (b tab) purge(tags, paths string) {
+	b.t.Helper()
+	b.fill("tags", tags)
+	b.fill("paths", paths)
+	b.click("purge")
 }
 
 func evaluate[T any](b tab, expression string) T {

@@ -41,7 +41,7 @@ type Roll struct {
 
 // New returns a Roll that answers with what describe returns. Call it before l.Listen.
 func New(l *link.Link, log *purge.Log, describe func() []byte) *Roll {
-	r := &Roll{ID: "local", link: l, log: log, describe: describe}
+	r := &Roll{ID: rand.Text()[:16], link: l, log: log, describe: describe}
 	if l != nil {
 		r.ID = l.ID
 		l.HandleAside(questionTopic, r.answer)

@@ -25,6 +25,7 @@ var help = [Count]Help{
 	Revalidated: {"The copy had expired, and the handler renewed it with a 304.", ""},
 	RedisDown:   {"Redis or the purge log cannot be used, so each instance runs the handler for itself.", "See the log for the cause. `StaleIfOffline` keeps copies in use meanwhile."},
 	FirstRun:    {"This instance must run the route once, to learn the context keys that the copy depends on.", ""},
+	Verify:      {"`Policy.Verify` has chosen this hit, and its run cannot go to the background.", "Set `BackgroundRefresh`, if the request's values outlive it."},
 
 	Private:     {"The response, or outer middleware, says `private`.", forBrowsers},
 	NoStore:     {"The response or the request says `no-store`, or the handler calls `NoStore`.", forBrowsers},
@@ -67,6 +68,7 @@ var help = [Count]Help{
 	RequestTooLarge: {"The request's URL, headers or body are past a fixed limit.", ""},
 	RequestBody:     {"The request is a GET with a body, or its body cannot be read.", "Put the cache before middleware that reads the body."},
 	Closed:          {"`Close` has been called.", "Call it after the server has shut down."},
+	Shadow:          {"`Policy.Shadow` is set: the handler answered, and the outcome is what the cache would have done.", ""},
 }
 
 const (

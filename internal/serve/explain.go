@@ -56,7 +56,11 @@ func (c *Cache) Explain(r *http.Request) (f Forecast, err error) {
 		f.notef("Any of %d policies may get this URL, and they disagree. Request it once on this instance, and ask again.", len(all))
 	}
 	switch {
-	case f.Seen || len(at.stored) > 0:
+	case f.Seen:
+	case len(at.stored) > 0:
+		if f.Outcome == stats.Miss {
+			f.notef("The URL has copies for other requests. They differ in the scheme, the partition, or a header in the key, such as a proxy adds.")
+		}
 	case at.pattern == "":
 		f.notef("No pattern that this instance has served fits the URL. corral cannot see the router, so the URL may not be behind the cache at all.")
 	case at.pattern != r.URL.Path:
