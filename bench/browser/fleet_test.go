@@ -238,7 +238,7 @@ func TestRedisTroubleInPlainWords(t *testing.T) {
 	b.is("it is green", `!!$("purge-result").querySelector(".verdict.good")`)
 
 	client := server.Client()
-	defer client.Close()
+	t.Cleanup(func() { _ = client.Close() })
 	b.fill("tags", "b")
 	rig.Must(t, client.HSet(t.Context(), fleet.Options.Namespace+":{log}", "@FROZEN", time.Now().Add(2*time.Second).UnixMicro()).Err())
 	b.click("purge")
