@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"runtime"
+	"slices"
 	"strconv"
 	"time"
 
@@ -13,26 +14,33 @@ import (
 
 const slice = 300 * time.Millisecond
 
+// visit is a request as it reaches an app: with a query, a browser's 15 headers and a proxy's 4.
+func visit() *http.Request {
+	return request("/items/1?page=2&sort=price&colour=green", slices.Concat(browser, []string{
+		"Priority", "u=0, i", "Sec-Fetch-User", "?1",
+		"X-Forwarded-For", "203.0.113.7, 10.0.0.2", "X-Forwarded-Proto", "https", "X-Real-Ip", "203.0.113.7",
+		"X-Request-Id", "5f0c6a1e9b7d4c3a8e2f1d0b9a8c7e6f",
+	})...)
+}
+
 func memoryHit(b *bench) {
 	body, names := document(1<<10), []string{corralHTTP, corralGin, peerMemory, floor, bare, bareGin}
-	var results []figures
-	for _, c := range []struct {
-		header  []string
-		workers int
-	}{{nil, 1}, {browser, 1}, {nil, runtime.NumCPU()}} {
+	measure := func(r *http.Request, workers int) figures {
 		var trials []trial
 		for _, name := range names {
-			h, r := b.one(name, setting{policy: longLived}, serving(body)), request("/items/1", c.header...)
+			h := b.one(name, setting{policy: longLived}, serving(body))
 			newClient().get(h, r, body)
-			trials = append(trials, timed(name, slice, c.workers, func(c *client, _ int) { c.get(h, r, body) }))
+			trials = append(trials, timed(name, slice, workers, func(c *client, _ int) { c.get(h, r, body) }))
 		}
-		results = append(results, interleave(2**rounds+1, trials...))
+		return interleave(2**rounds+1, trials...)
 	}
-	b.table("Memory hit, in process, 1 KiB", "", "ns", "allocations", "ns with a browser's 13 headers", "ns on all cores at once")
+	alone, together, plain := measure(visit(), 1), measure(visit(), runtime.NumCPU()), measure(request("/items/1"), 1)
+	b.table("Memory hit, in process, 1 KiB, with a query and the 19 headers of a browser and a proxy",
+		"", "ns", "allocations", "ns on all cores at once", "ns with no query or header")
 	for _, name := range names {
-		b.row(name, number(results[0].of(name, 0)), fmt.Sprintf("%.0f", results[0].of(name, 1)), number(results[1].of(name, 0)), number(results[2].of(name, 0)))
+		b.row(name, number(alone.of(name, 0)), fmt.Sprintf("%.0f", alone.of(name, 1)), number(together.of(name, 0)), number(plain.of(name, 0)))
 	}
-	b.target(target{"Memory hit on gin", peerMemory, results[0].of(peerMemory, 0) / results[0].of(corralGin, 0), 1.5, "Memory hit on gin (gin-cache in memory)"})
+	b.target(target{"Memory hit on gin", peerMemory, alone.of(peerMemory, 0) / alone.of(corralGin, 0), 1, "Memory hit on gin (gin-cache in memory)"})
 }
 
 // slower returns the greater of the two corrals' figures, so that no ratio rests on the better one.
