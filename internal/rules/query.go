@@ -49,12 +49,25 @@ func appendParameters(key []byte, query string, ignored Patterns) []byte {
 		}
 	}
 	if !sorted {
-		slices.SortStableFunc(parameters, func(a, b parameter) int { return strings.Compare(a.name, b.name) })
+		sortByName(parameters)
 	}
 	for i := range parameters {
 		key = entry.AppendText(key, parameters[i].raw)
 	}
 	return append(key, 0)
+}
+
+// sortByName is stable. It sorts a short list itself, which is faster.
+func sortByName(p []parameter) {
+	if len(p) > 12 {
+		slices.SortStableFunc(p, func(a, b parameter) int { return strings.Compare(a.name, b.name) })
+		return
+	}
+	for i := range p {
+		for j := i; j > 0 && p[j].name < p[j-1].name; j-- {
+			p[j], p[j-1] = p[j-1], p[j]
+		}
+	}
 }
 
 // nameOf decodes a parameter's name, because "a" and "%61" must keep their order.
@@ -75,7 +88,7 @@ func nameOf(raw string) string {
 
 // hasAccessToken reports whether a raw query carries a bearer token (RFC 6750, section 2.3).
 func hasAccessToken(query string) bool {
-	if !strings.ContainsAny(query, "_%") {
+	if !strings.Contains(query, "_") && !strings.Contains(query, "%") {
 		return false
 	}
 	for raw := range strings.SplitSeq(query, "&") {

@@ -49,11 +49,19 @@ var forwardingHeaders = [...]string{
 	"X-Scheme", "Front-End-Https", "X-Forwarded-Prefix", "X-Original-Url", "X-Rewrite-Url", "X-Http-Method-Override",
 }
 
+// usualHeaders come with most requests, so they have first claim on Headers.usual.
+var usualHeaders = [...]string{
+	"Accept", "Accept-Encoding", "Accept-Language", "Cache-Control", "Connection", "Cookie", "Priority", "Referer",
+	"Sec-Ch-Ua", "Sec-Ch-Ua-Mobile", "Sec-Ch-Ua-Platform", "Sec-Fetch-Dest", "Sec-Fetch-Mode", "Sec-Fetch-Site", "Sec-Fetch-User",
+	"Upgrade-Insecure-Requests", "User-Agent", "X-Forwarded-For", "X-Forwarded-Proto", "X-Real-Ip", "X-Request-Id",
+}
+
 // Headers says what each request header means to one cache. It never changes.
 type Headers struct {
-	// names is a hash table of its own, because a hit looks up every header that it
-	// has, and a map would take longer for those than for all its other work.
-	names [1 << 10][]meaning
+	names map[string]Traits
+	// usual holds one name for each of its slots, because a hit looks up every header
+	// that it has, and the map would take longer for those than all its other work.
+	usual [1 << 10]meaning
 	// prefixes are tried in order, for a name that is not among names.
 	prefixes []meaning
 	// byAccept and byLanguage are set unless those two headers are to be ignored.
@@ -68,7 +76,7 @@ type meaning struct {
 // NewHeaders returns the table for some canonical names of credentials, and
 // patterns for headers that no answer depends on.
 func NewHeaders(credentials []string, ignored Patterns) *Headers {
-	t := &Headers{byAccept: !ignored.Match("Accept"), byLanguage: !ignored.Match("Accept-Language")}
+	t := &Headers{names: map[string]Traits{}, byAccept: !ignored.Match("Accept"), byLanguage: !ignored.Match("Accept-Language")}
 	// Of two meanings for a name, the first counts.
 	t.add(hasCookies, "Cookie")
 	t.add(Credentials, credentials...)
@@ -88,8 +96,9 @@ func NewHeaders(credentials []string, ignored Patterns) *Headers {
 	t.add(0, harmlessHeaders...)
 	// These say nothing without a body, and are in the key with one.
 	t.add(0, "Content-Type", "Content-Encoding")
-	// Browsers send these with every request, so spare them the search by prefix.
-	t.add(0, "Sec-Fetch-Dest", "Sec-Fetch-Mode", "Sec-Fetch-Site", "Sec-Fetch-User")
+	for _, name := range usualHeaders {
+		*t.slot(name) = meaning{name, t.lookUp(name)}
+	}
 	return t
 }
 
@@ -97,15 +106,15 @@ func (t *Headers) add(traits Traits, patterns ...string) {
 	for _, pattern := range patterns {
 		if prefix, wild := strings.CutSuffix(pattern, "*"); wild {
 			t.prefixes = append(t.prefixes, meaning{prefix, traits})
-		} else {
-			*t.bucket(pattern) = append(*t.bucket(pattern), meaning{pattern, traits})
+		} else if _, known := t.names[pattern]; !known {
+			t.names[pattern], *t.slot(pattern) = traits, meaning{pattern, traits}
 		}
 	}
 }
 
-func (t *Headers) bucket(name string) *[]meaning {
-	letters := uint32(len(name))<<24 | uint32(name[0])<<16 | uint32(name[len(name)/2])<<8 | uint32(name[len(name)-1])
-	return &t.names[letters*0x9e3779b1>>22]
+func (t *Headers) slot(name string) *meaning {
+	letters := uint32(len(name))<<24 | uint32(name[0])<<16 | uint32(name[len(name)*3/4])<<8 | uint32(name[len(name)-1])
+	return &t.usual[letters*0x85ebca6b>>22]
 }
 
 // traitsOf returns what a header's presence says about a request.
@@ -113,10 +122,15 @@ func (t *Headers) traitsOf(name string) Traits {
 	if name == "" {
 		return 0
 	}
-	for _, m := range *t.bucket(name) {
-		if m.name == name {
-			return m.traits
-		}
+	if m := t.slot(name); m.name == name {
+		return m.traits
+	}
+	return t.lookUp(name)
+}
+
+func (t *Headers) lookUp(name string) Traits {
+	if traits, known := t.names[name]; known {
+		return traits
 	}
 	if canonical := textproto.CanonicalMIMEHeaderKey(name); canonical != name { // middleware has set it by hand
 		if traits := t.traitsOf(canonical); !traits.Has(hasCookies) {
