@@ -152,6 +152,9 @@ func (e *Entry) Decode(key string, raw []byte) error {
 }
 
 func (e *Entry) readPlain(r *reader, rest []byte) (whole bool) {
+	if len(rest) < 16*len(r.bytes) { // a small body must not keep its head alive
+		rest = append([]byte{}, rest...)
+	}
 	for i := range e.Bodies {
 		size := r.upTo(uint64(len(rest)))
 		e.Bodies[i], rest = rest[:size:size], rest[size:]

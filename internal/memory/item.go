@@ -143,13 +143,12 @@ func (it *Item) Supersedes(other *Item) bool {
 // weight estimates the bytes that the item keeps alive.
 func (it *Item) weight() int64 {
 	const (
-		tierOverhead = 160 // otter's node, table slot and sketch, and the head's fixed part
+		tierOverhead = 96 // otter's node, table slot and sketch
 		stringSize   = int(unsafe.Sizeof(""))
 	)
-	// Text is held twice: in the encoded entry, and as strings.
 	text := func(list ...string) (n int) {
 		for _, s := range list {
-			n += 2*len(s) + stringSize
+			n += len(s) + stringSize
 		}
 		return n
 	}
