@@ -77,6 +77,7 @@ var (
 	worstSecond = measure{"rows, worst second after the cold start", func(r *day.Result) float64 { return float64(r.Rows.Worst()) }}
 	median      = measure{"p50, ms", func(r *day.Result) float64 { return r.Answers.Milliseconds(0.5) }}
 	tail        = measure{"p99, ms", func(r *day.Result) float64 { return r.Answers.Milliseconds(0.99) }}
+	failures    = counting("failed", func(a day.Answer) bool { return a.Failed })
 	redisMemory = measure{"MiB in Redis", func(r *day.Result) float64 { return float64(r.RedisBytes) / (1 << 20) }}
 )
 
@@ -88,7 +89,7 @@ func (d *dayReport) markdown() string {
 		counting("outdated, Redis up", func(a day.Answer) bool { return a.Outdated && !a.RedisAway }),
 		counting("outdated, Redis away", func(a day.Answer) bool { return a.Outdated && a.RedisAway }),
 		counting("another's, or damaged", func(a day.Answer) bool { return a.Foreign }),
-		counting("failed", func(a day.Answer) bool { return a.Failed }))
+		failures)
 	d.ratios(&out)
 
 	var rows, tails []measure
@@ -134,7 +135,9 @@ func (d *dayReport) ratios(out *report) {
 	those := func(keep func(*day.Result) bool) []*day.Result {
 		return slices.DeleteFunc(slices.Clone(d.results), func(r *day.Result) bool { return !keep(r) })
 	}
-	ours, peers := those(func(r *day.Result) bool { return r.Ours }), those(func(r *day.Result) bool { return r.Peer })
+	ours := those(func(r *day.Result) bool { return r.Ours })
+	// A peer that left over one request in a hundred unanswered has saved its rows unfairly.
+	peers := those(func(r *day.Result) bool { return r.Peer && 100*failures.of(r) <= float64(len(r.Answers)) })
 	if len(ours) == 0 {
 		return
 	}
