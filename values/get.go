@@ -8,6 +8,7 @@ import (
 	"github.com/corral/corral/internal/clock"
 	"github.com/corral/corral/internal/engine"
 	"github.com/corral/corral/internal/reason"
+	"github.com/corral/corral/internal/serve"
 	"github.com/corral/corral/internal/stats"
 	"github.com/corral/corral/internal/watch"
 )
@@ -109,6 +110,8 @@ func (c *caller[K, V]) peek(key K, now clock.Instant) *engine.Item {
 func (c *caller[K, V]) use(it *engine.Item) {
 	if c.parent != nil {
 		c.parent.Use(it)
+	} else if len(c.cache.TagHeaders) > 0 { // a CDN may keep a response that has bypassed
+		serve.TagContext(c.ctx, it.Tags)
 	}
 }
 

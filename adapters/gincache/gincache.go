@@ -8,6 +8,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/corral/corral/internal/watch"
 	"github.com/corral/corral/middleware"
 )
 
@@ -86,7 +87,8 @@ func (ch *chain) Next(w http.ResponseWriter, r *http.Request) error {
 	outer, request, known := c.Writer, c.Request, len(c.Errors)
 	inner := &writer{ResponseWriter: w, status: outer.Status(), size: unwritten, context: c}
 	defer func() { // also after a panic, or Recovery would answer into the cache
-		if c.Writer = outer; r != request {
+		// What the chain has put in a run's request must not outlive the run.
+		if c.Writer = outer; r != request && (c.Request == r || watch.Of(r.Context()) != nil) {
 			c.Request = request
 		}
 	}()

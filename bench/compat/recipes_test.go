@@ -60,7 +60,7 @@ func TestRecipeGraphQL(t *testing.T) {
 		case "broken":
 			graphql.AddErrorf(ctx, "no")
 		case "buy":
-			_ = cache.Purge(ctx, "stock")
+			middleware.PurgeOnSuccess(ctx, "stock")
 		}
 		return runs.Add(1)
 	}))

@@ -56,7 +56,11 @@ func (x *exchange) next(out *clientWriter, rec *recorder, r *http.Request) (err 
 	if x.request.IsRead() && len(c.TagHeaders) == 0 {
 		return x.chain.Next(w, r)
 	}
-	e := &effects{cache: c, ctx: r.Context(), outer: effectsOf(r.Context()), changes: !x.request.IsRead()}
+	e := &effects{cache: c, ctx: r.Context(), changes: !x.request.IsRead()}
+	// The look-up must not count as a read of the run's, or mislead one in the background.
+	if _, background := x.w.(nobody); !background {
+		e.outer = effectsOf(x.request.Context())
+	}
 	if x.Why == reason.Write {
 		e.own = ownPurge(r)
 	}

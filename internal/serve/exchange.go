@@ -168,7 +168,7 @@ func (x *exchange) bypass(why reason.Code) {
 		out.policy, out.watcher = &x.route.Rules, x.endpoint
 	}
 	defer func() { x.Status = out.finish() }()
-	x.err = x.chain.Next(out, r)
+	x.err = x.next(out, nil, r)
 	x.answered = true
 	x.setPattern(x.chain.Pattern(r))
 }

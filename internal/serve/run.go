@@ -100,6 +100,9 @@ func (r *run) prepare() {
 	ctx, r.cancel = r.newContext()
 	r.ctx = x.endpoint.keys.Watch(ctx, r.fill, q.RequestURI)
 	r.ctx.Cookies = x.header["Set-Cookie"]
+	if !q.IsRead() { // it may be a mutation, which each waiter must make for itself even if this one fails
+		r.ctx.OnNoStore = func() { r.decline(reason.NoStore, r.passNote(0)) }
+	}
 	r.request = x.withContent().Clone(r.ctx)
 	out := clientWriter{ResponseWriter: x.w, ctx: r.ctx, label: x.label(), policy: q.Policy}
 
@@ -149,7 +152,7 @@ func (r *run) call() (returned bool) {
 				"route", x.tally().Name, "panic", cause, "stack", string(debug.Stack()))
 		}
 	}()
-	err = x.chain.Next(&r.rec, r.request)
+	err = x.next(&r.rec.out, &r.rec, r.request)
 	return true
 }
 

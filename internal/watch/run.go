@@ -30,6 +30,8 @@ type Run struct {
 	Target string
 	// Cookies is what middleware outside the run had set, which its own writer hides.
 	Cookies []string
+	// OnNoStore, if set, is called when the run is refused for that reason.
+	OnNoStore func()
 
 	ctx  context.Context
 	keys *Keys
@@ -163,9 +165,12 @@ func (r *Run) Personal() []string {
 // NoStore always does, because it keeps even an error private.
 func (r *Run) Refuse(why reason.Code) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	if r.refusal == reason.None || why == reason.NoStore {
 		r.refusal = why
+	}
+	r.mu.Unlock()
+	if why == reason.NoStore && r.OnNoStore != nil {
+		r.OnNoStore()
 	}
 }
 
