@@ -169,13 +169,19 @@ func TestCutOffInstanceEndsAPageWithItsValue(t *testing.T) {
 
 func TestPageOfAnUnsharedOrFailedValueIsNotStored(t *testing.T) {
 	rig.Each(t, func(t *testing.T, f rig.Framework) {
-		for why, spoil := range map[string]func(context.Context) error{
-			"handler-error": func(context.Context) error { return errDown },
-			"no-store":      func(ctx context.Context) error { middleware.NoStore(ctx); return nil },
-			"context-value": func(ctx context.Context) error { ctx.Value(callerKey{}); return nil },
+		for why, spoil := range map[string]struct {
+			do  func(context.Context)
+			err error
+		}{
+			"handler-error": {func(context.Context) {}, errDown},
+			"no-store":      {middleware.NoStore, nil},
+			"context-value": {func(ctx context.Context) { ctx.Value(callerKey{}) }, nil},
 		} {
 			fleet := f.Start(t, rig.Config{Outer: withCallerValue(callerKey{}, "ann")})
-			s := newStock(t, fleet, "n", forAnHour, func(ctx context.Context, _, _, _ int) (string, error) { return "v", spoil(ctx) })
+			s := newStock(t, fleet, "n", forAnHour, func(ctx context.Context, _, _, _ int) (string, error) {
+				spoil.do(ctx)
+				return "v", spoil.err
+			})
 			outer := newStock(t, fleet, "outer", forAnHour, func(ctx context.Context, _, _, _ int) (string, error) {
 				_, _ = s.on[0].Get(ctx, 1)
 				return "makeshift", nil
