@@ -19,10 +19,21 @@ import (
 // expiry, which would cost every read. Call Sweep to drop dead items.
 type Tier struct {
 	seed  maphash.Seed
-	items *otter.Cache[uint64, *Item]
+	items table
 	// hot holds items that were read again within a hotPeriod. Their reads skip
 	// otter, which would have to record each, until the period ends.
 	hot [1 << 10]atomic.Pointer[Item]
+}
+
+// table hides otter's generic type. If a field had that type, every package that imports
+// corral, the users' too, would compile all of otter again, which takes seconds.
+type table interface {
+	GetIfPresent(uint64) (*Item, bool)
+	Compute(uint64, func(*Item, bool) (*Item, otter.ComputeOp)) (*Item, bool)
+	ComputeIfPresent(uint64, func(*Item) (*Item, otter.ComputeOp)) (*Item, bool)
+	Values() iter.Seq[*Item]
+	EstimatedSize() int
+	WeightedSize() uint64
 }
 
 const (

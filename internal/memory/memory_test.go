@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maypok86/otter/v2"
+
 	"github.com/corral/corral/internal/entry"
 )
 
@@ -35,10 +37,11 @@ func holds(tier *Tier) *Item {
 
 func TestHotItemLeavesWithItsEntry(t *testing.T) {
 	tier := New(1 << 20)
+	resize := tier.items.(*otter.Cache[uint64, *Item]).SetMaximum
 	for name, remove := range map[string]func(*Item){
 		"replaced": func(*Item) { tier.Put(&Item{Key: string(key)}, nil) },
 		"dropped":  tier.Drop,
-		"evicted":  func(*Item) { tier.items.SetMaximum(1); tier.items.SetMaximum(1 << 20) },
+		"evicted":  func(*Item) { resize(1); resize(1 << 20) },
 	} {
 		it := heat(t, tier)
 		if remove(it); holds(tier) == it || tier.Get(key, 0) == it {

@@ -157,7 +157,7 @@ func TestRecipeReplicasAndTransactions(t *testing.T) {
 		transactions := func(next http.Handler) http.Handler {
 			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				next.ServeHTTP(w, r)
-				time.Sleep(time.Minute) // a slow commit
+				time.Sleep(10 * time.Second) // a slow commit
 				time.AfterFunc(4*time.Second, func() { replica.Add(1) })
 			})
 		}

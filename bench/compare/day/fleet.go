@@ -73,7 +73,7 @@ func (f *fleet) startRedis() (err error) {
 		return err
 	}
 	client := f.replica.Client()
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	return await("the replica did not connect", func() bool {
 		return strings.Contains(client.Info(context.Background(), "replication").Val(), "master_link_status:up")
 	})
@@ -205,7 +205,7 @@ func (f *fleet) disturb(began time.Time) error {
 	f.networks(cut)
 	until(Phases[Failover].From + promotionTime)
 	client := f.replica.Client()
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	err := client.Do(context.Background(), "REPLICAOF", "NO", "ONE").Err()
 	f.networks(func(p *redistest.Proxy) { p.Retarget(f.replica.Addr) })
 	f.networks(mend)
@@ -241,7 +241,7 @@ func (p *pod) count(reasons map[string]uint64) {
 func (f *fleet) redisBytes() (int64, error) {
 	const sum = `local n = 0 for _, key in ipairs(redis.call("KEYS", "*")) do n = n + (redis.call("MEMORY", "USAGE", key, "SAMPLES", 0) or 0) end return n`
 	client := f.replica.Client()
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	return client.Eval(context.Background(), sum, nil).Int64()
 }
 
