@@ -13,10 +13,12 @@ import (
 	"net/textproto"
 	"net/url"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/corral/corral/internal/scenarios/rig"
+	"github.com/corral/corral/middleware"
 )
 
 // firstLine opens a response over loopback, and reads one line of it.
@@ -109,11 +111,13 @@ func TestHugeBodyPassesThroughInBoundedMemory(t *testing.T) {
 			rig.Must(t, errors.Join(err, response.Body.Close()))
 			runtime.ReadMemStats(&end)
 			rig.Equal(t, "bytes", n, 10*limit)
-			rig.Equal(t, "Cache-Status", response.Header.Get("Cache-Status"), "corral; fwd=uri-miss; detail=too-large")
 			if allocated := end.TotalAlloc - start.TotalAlloc; allocated > 7*limit {
 				t.Errorf("%s allocated %d MiB", f.Name, allocated>>20)
 			}
 		}
+		// On a slow machine the head leaves before the limit is reached, so only the counts can tell.
+		want := []middleware.RequestCount{{Outcome: "miss", Reason: "too-large", Count: 2}}
+		rig.Until(t, "both count as too large", func() bool { return slices.Equal(fleet.Pods[0].Cache.Stats().Routes[0].Requests, want) })
 		fleet.WantRuns(2)
 	}
 }
