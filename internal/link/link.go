@@ -79,9 +79,11 @@ func New(rdb redis.UniversalClient, c Config) (*Link, error) {
 func HomeOf(namespace string) string { return namespace + ":{log}" }
 
 // withTimeout returns a client on the same pool whose calls also end at their context's deadline.
+// It retries without a pause, so that a broken connection opens the breaker at once.
 func withTimeout(client *redis.Client, timeout time.Duration) *redis.Client {
 	client = client.WithTimeout(timeout)
-	client.Options().ContextTimeoutEnabled = true
+	o := client.Options()
+	o.ContextTimeoutEnabled, o.MinRetryBackoff = true, 0
 	return client
 }
 

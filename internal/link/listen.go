@@ -122,6 +122,10 @@ func (l *Link) listen(ctx context.Context, onTried func()) {
 	for delay := resubscribeDelay; ctx.Err() == nil; {
 		var stood bool
 		err := l.Guard(func() error { return l.receive(ctx, func() { stood = true; onTried() }) })
+		// The client's pool would go on dialling for longer than a call is given.
+		if s := l.home.current(); stood && s != nil && !l.accepts(ctx) && ctx.Err() == nil {
+			l.home.trip(s, l.Home, err)
+		}
 		if stood || !l.Healthy() {
 			delay = resubscribeDelay
 		} else {

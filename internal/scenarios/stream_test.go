@@ -116,7 +116,7 @@ func TestHugeBodyPassesThroughInBoundedMemory(t *testing.T) {
 			}
 		}
 		// On a slow machine the head leaves before the limit is reached, so only the counts can tell.
-		want := []middleware.RequestCount{{Outcome: "miss", Reason: "too-large", Count: 2}}
+		want := []middleware.RequestCount{{Outcome: middleware.Miss, Reason: "too-large", Count: 2}}
 		rig.Until(t, "both count as too large", func() bool { return slices.Equal(fleet.Pods[0].Cache.Stats().Routes[0].Requests, want) })
 		fleet.WantRuns(2)
 	}

@@ -4,9 +4,12 @@ package faults
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/corral/corral/internal/scenarios/redistest"
 	"github.com/corral/corral/internal/scenarios/rig"
@@ -94,5 +97,26 @@ func TestLogLostUnderStaleIfOfflineCostsOneRunForAKey(t *testing.T) {
 			return stale == 0
 		})
 		costs(t, "restarted empty under StaleIfOffline", fleet.Runs()-before, keys)
+	})
+}
+
+func TestBrokenConnectionOpensTheBreakerWithoutATimeout(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		server := rig.OwnRedis(t, "")
+		proxy := proxyTo(t, server.Addr)
+		lose := func(address string, fault func()) {
+			var log rig.Log
+			f.Start(t, rig.Config{
+				Options: middleware.Options{RedisTimeout: 2 * time.Second, Logger: log.Logger()},
+				Connect: func() redis.UniversalClient { // left to itself, it would pause for longer than a call is given
+					return redis.NewClient(&redis.Options{Addr: address, MinRetryBackoff: time.Minute, MaxRetryBackoff: time.Minute, DialerRetryTimeout: 5 * time.Second})
+				},
+			})
+			fault()
+			rig.Until(t, "the breaker opens", func() bool { return strings.Contains(log.String(), "unreachable") })
+			rig.Equal(t, "it took a timeout: "+log.String(), strings.Contains(log.String(), "RedisTimeout"), false)
+		}
+		lose(proxy.Addr, func() { proxy.Set(redistest.Cut) })
+		lose(server.Addr, server.Kill)
 	})
 }
