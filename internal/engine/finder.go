@@ -155,7 +155,7 @@ func (s *finder) adopt(name store.Key, value []byte) (*Item, reason.Code) {
 	switch f := it.Admit(&e.log.Index); {
 	case f.Purged:
 		return nil, reason.Purged
-	case f.Unvouched:
+	case f.Unvouched, f.Lost && e.Now() >= f.Contact+s.query.Policy.StaleIfOffline:
 		return nil, reason.Unvouched
 	}
 	if it.Payload = s.query.Policy.Decode(it); it.Payload == nil {

@@ -32,7 +32,7 @@ func (e *Engine) Search(ctx context.Context, q Query) *Search {
 	s := &Search{ctx: ctx}
 	s.engine, s.query, s.place = e, q, e.placeOf(q.Key)
 	// After a start or a pause, one heartbeat can vouch for all that is in memory.
-	s.redisFailed = !e.log.AwaitTrust()
+	s.redisFailed = q.Parent.Of(e) && q.Parent.redisFailed || !e.log.AwaitTrust()
 	s.now = e.Now()
 	s.arrival = e.arrive(q.Policy, s.now)
 	return s

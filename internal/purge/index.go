@@ -36,6 +36,13 @@ type Index struct {
 	floor Stamp
 	// losses holds those since the floor, oldest first.
 	losses []loss
+	former former
+}
+
+// former is the epoch before this one, as it was when it was lost. Its entries may still be in Redis.
+type former struct {
+	loss
+	floor Stamp
 }
 
 // loss is a point at which purges may have been missed for good.
@@ -55,9 +62,11 @@ type span struct {
 type mark struct {
 	// place is twice its sequence number. A purge that has not reached the log
 	// has the odd place after the head.
-	place      uint64
-	generation uint64
-	at         clock.Instant
+	place uint64
+	// formerPlace is its place in the former epoch, if it was made then.
+	formerPlace uint64
+	generation  uint64
+	at          clock.Instant
 }
 
 // Stamp is a point in the history of purges.
@@ -72,7 +81,7 @@ type Finding struct {
 	Purged     bool
 	// Unvouched is set if the purges that followed the entry are not all known.
 	Unvouched bool
-	// Lost is set if all that counts against an entry in memory is that the log,
+	// Lost is set if all that counts against an entry is that the log,
 	// or part of it, has been lost. Contact is then this instance's last contact
 	// with the log before the first such loss.
 	Lost    bool
@@ -140,6 +149,12 @@ func (x *Index) Admit(epoch, seq uint64, subjects []Subject) Finding {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	f := Finding{Generation: x.generation.Load(), StaleAt: clock.Never}
+	if old := x.former; epoch != x.epoch && epoch == old.floor.Epoch && epoch != 0 {
+		f.Unvouched = seq < old.floor.Seq || x.floor.Generation != old.floor.Generation
+		x.search(&f, subjects, 0, func(m mark) bool { return m.generation >= old.generation || m.formerPlace > 2*seq })
+		f.Lost, f.Contact = !f.Void(), old.contact
+		return f
+	}
 	f.Unvouched = epoch != x.epoch || seq < x.floor.Seq || seq+x.size < x.head
 	if !f.Unvouched && seq < max(x.recent.last.Seq, x.older.last.Seq) { // or no mark is later
 		x.search(&f, subjects, 0, func(m mark) bool { return m.place > 2*seq })
@@ -245,7 +260,9 @@ func (x *Index) applyLocal(subjects []Subject, at clock.Instant) {
 // loss, and contact is when the log was last known whole. It reports whether it moved.
 func (x *Index) skipTo(epoch, seq uint64, contact clock.Instant) (moved bool) {
 	x.update(func() {
+		generation := x.generation.Load() + 1
 		if epoch != x.epoch {
+			x.former = former{loss{generation, contact}, Stamp{x.epoch, x.floor.Seq, x.floor.Generation}}
 			x.epoch, x.floor.Seq = epoch, 0
 			x.recent.forgetPlaces()
 			x.older.forgetPlaces()
@@ -253,7 +270,6 @@ func (x *Index) skipTo(epoch, seq uint64, contact clock.Instant) (moved bool) {
 			return
 		}
 		x.head, x.floor.Seq = seq, max(x.floor.Seq, seq)
-		generation := x.generation.Load() + 1
 		x.losses = append(x.losses, loss{generation, contact})
 		x.recent.count++
 		x.recent.last.Generation = generation
@@ -263,11 +279,11 @@ func (x *Index) skipTo(epoch, seq uint64, contact clock.Instant) (moved bool) {
 	return moved
 }
 
-// forgetPlaces keeps the marks of an epoch that has ended for entries in memory only.
+// forgetPlaces keeps the marks of an epoch that has ended from counting against the next one's entries.
 func (s *span) forgetPlaces() {
 	s.last.Seq = 0
 	for subject, m := range s.marks {
-		m.place = 0
+		m.place, m.formerPlace = 0, m.place
 		s.marks[subject] = m
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -88,12 +89,12 @@ func reconnect(pod *rig.Pod) {
 	pod.AwaitOnline()
 }
 
-// loseRedisData deletes a namespace's keys, the purge log among them.
-func loseRedisData(t *testing.T, namespace string) {
+// loseRedisData deletes the keys that begin so, such as a namespace's.
+func loseRedisData(t *testing.T, prefix string) {
 	t.Helper()
 	client := rig.Redis.Client()
 	defer func() { _ = client.Close() }()
-	keys, err := client.Keys(t.Context(), namespace+":*").Result()
+	keys, err := client.Keys(t.Context(), prefix+"*").Result()
 	rig.Must(t, err)
 	rig.Must(t, client.Del(t.Context(), keys...).Err())
 }
@@ -187,5 +188,82 @@ func TestPurgeAfterALostLogRemovesACopyThatWasKept(t *testing.T) {
 		rig.Must(t, fleet.Pods[1].PurgePath(t.Context(), "/"))
 		pod.AwaitOnline()
 		pod.Get("/").OK("/ 2")
+	})
+}
+
+func TestEntriesThatOutliveTheirLogServeAsStaleUnderStaleIfOffline(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		for _, window := range []time.Duration{time.Hour, 0} {
+			fleet := startCuttable(t, f, 2, policy{TTL: time.Hour, StaleIfOffline: window})
+			filler, reader := fleet.Pods[0], fleet.Pods[1]
+			rig.Must(t, filler.PurgePath(t.Context(), "/kept"))
+			for _, path := range []string{"/kept", "/purged-before", "/purged-during", "/purged-after"} {
+				filler.Get(path)
+			}
+			rig.Must(t, filler.PurgePath(t.Context(), "/purged-before"))
+			cutOff(t, filler)
+			cutOff(t, reader)
+			rig.Equal(t, "a purge without Redis fails", reader.PurgePath(t.Context(), "/purged-during") != nil, true)
+			loseRedisData(t, fleet.Options.Namespace+":{log}")
+			reconnect(reader)
+			reconnect(filler)
+			rig.Must(t, filler.PurgePath(t.Context(), "/purged-after"))
+			reader.Get("/purged-before").OK("/purged-before 5")
+			reader.Get("/purged-during").OK("/purged-during 6")
+			reader.Get("/purged-after").OK("/purged-after 7")
+			if window > 0 {
+				reader.Get("/kept").OK("/kept 1").Because("stale-if-offline")
+				reader.AwaitBody("/kept", "/kept 8")
+			} else {
+				reader.Get("/kept").OK("/kept 8").Because("older-than-purge-log")
+			}
+		}
+	})
+}
+
+// busyError is a reply, so it opens no breaker.
+type busyError struct{}
+
+func (busyError) Error() string { return "BUSY running a script" }
+
+func (busyError) RedisError() {}
+
+// busyHook fails the reads of entries, and counts them.
+type busyHook struct {
+	refusingHook
+	reads *atomic.Int64
+}
+
+func (h busyHook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		return h.ProcessPipelineHook(func(context.Context, []redis.Cmder) error { return next(ctx, cmd) })(ctx, []redis.Cmder{cmd})
+	}
+}
+
+func (h busyHook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		err := next(ctx, cmds)
+		for _, cmd := range cmds {
+			if cmd.Name() == "getrange" {
+				h.reads.Add(1)
+				cmd.SetErr(busyError{})
+				err = busyError{}
+			}
+		}
+		return err
+	}
+}
+
+func TestPageWhoseCallHasFailedLosesNoSecondOneForItsValues(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		var reads atomic.Int64
+		fleet := f.Start(t, rig.Config{Connect: func() redis.UniversalClient {
+			client := rig.Redis.Client()
+			client.AddHook(busyHook{reads: &reads})
+			return client
+		}})
+		showPages(f, fleet, newStock(t, fleet, "n", forAnHour, numberedLoad).page)
+		fleet.Pods[0].Get("/").OK("v1").Because("redis-error")
+		rig.Equal(t, "reads", reads.Load(), 1)
 	})
 }
