@@ -162,6 +162,9 @@ func (s *site) serve(w http.ResponseWriter, r *http.Request, number int) {
 	defer s.running.Add(-1)
 	index, err := strconv.Atoi(r.PathValue("id"))
 	switch {
+	case r.Header.Get("X-Purge") != "":
+		middleware.PurgeOnSuccess(r.Context(), r.Header.Get("X-Purge"))
+		w.WriteHeader(http.StatusNoContent)
 	case err != nil:
 		s.held.Pass()
 		io.WriteString(w, "held")

@@ -122,7 +122,7 @@ func (tr *trial) change(d dice) {
 	tr.versions[index].Add(int64(d.IntN(2))) // a page that has not changed can be renewed by a 304
 	p := purge{page: index, called: time.Now()}
 	var err error
-	switch d.IntN(8) {
+	switch d.IntN(10) {
 	case 0:
 		p.page, err = allPages, pod.PurgeAll(ctx)
 	case 1:
@@ -131,7 +131,11 @@ func (tr *trial) change(d dice) {
 		if pod.Do(http.MethodPut, pathOf(index), "new").Want(204, ""); tr.policy.NoWritePurge {
 			return
 		}
-	case 3, 4:
+	case 3:
+		err = pod.PurgePrefix(ctx, pathOf(index))
+	case 4:
+		pod.Do(http.MethodPut, pathOf(index)+"-form", "new", "X-Purge", tagOf(index)).Want(204, "")
+	case 5, 6:
 		err = pod.Purge(ctx, tagOf(index))
 	default:
 		p.soft, err = true, pod.Expire(ctx, tagOf(index))

@@ -86,6 +86,7 @@ func drawOptions(d dice) middleware.Options {
 		MaxFills:      pick(d, 0, 0, 1, 3),
 		SharedValues:  pick(d, nil, []any{flagsKey{}}),
 		IgnoreHeaders: pick(d, nil, nil, []string{"X-Install-*"}, []string{"*"}),
+		TagHeaders:    pick(d, nil, nil, []string{"Surrogate-Key"}),
 		LockTTL:       time.Hour, // so that a lock which is not given back stays to be found
 	}
 }
