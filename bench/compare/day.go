@@ -81,28 +81,39 @@ var (
 	redisMemory = measure{"MiB in Redis", func(r *day.Result) float64 { return float64(r.RedisBytes) / (1 << 20) }}
 )
 
+// markdown returns the manual's tables.
 func (d *dayReport) markdown() string {
 	var out report
-	d.tabulate(&out, "Load, latency and memory", wholeDay, steadyRows, worstSecond, median, tail, redisMemory)
+	d.tabulate(&out, "Load and latency", wholeDay, steadyRows, worstSecond, median, tail, redisMemory)
 	out.row("the least possible", number(float64(d.least.Total())), strconv.Itoa(d.least.In(steady)), strconv.Itoa(d.least.Worst()), "", "", "")
+
+	var rows []measure
+	least := []string{"the least possible"}
+	for _, p := range day.Phases {
+		rows = append(rows, measure{p.Name, func(r *day.Result) float64 { return float64(r.Rows.In(p)) }})
+		least = append(least, number(float64(d.least.In(p))))
+	}
+	d.tabulate(&out, "Rows in each phase", rows...)
+	out.row(least...)
+
 	d.tabulate(&out, "Wrong answers",
 		counting("outdated, Redis up", func(a day.Answer) bool { return a.Outdated && !a.RedisAway }),
 		counting("outdated, Redis away", func(a day.Answer) bool { return a.Outdated && a.RedisAway }),
 		counting("another's, or damaged", func(a day.Answer) bool { return a.Foreign }),
 		failures)
-	d.ratios(&out)
+	return d.about + "\n" + out.tables.String()
+}
 
-	var rows, tails []measure
-	least := []string{"the least possible"}
+// diagnosis returns the tables that help with tuning.
+func (d *dayReport) diagnosis() string {
+	var out report
+	d.ratios(&out)
+	var tails []measure
 	for i, p := range day.Phases {
-		rows = append(rows, measure{p.Name, func(r *day.Result) float64 { return float64(r.Rows.In(p)) }})
 		tails = append(tails, measure{p.Name, func(r *day.Result) float64 {
 			return r.Answers.Where(func(a day.Answer) bool { return a.Phase == i }).Milliseconds(0.99)
 		}})
-		least = append(least, number(float64(d.least.In(p))))
 	}
-	d.tabulate(&out, "Rows in each phase", rows...)
-	out.row(least...)
 	d.tabulate(&out, "p99 in each phase, ms", tails...)
 	d.tabulate(&out, "Room on the machine",
 		measure{"CPU seconds of the pods and the clients", func(r *day.Result) float64 { return r.CPU.Seconds() }},
@@ -112,7 +123,7 @@ func (d *dayReport) markdown() string {
 			phaseByPhase(&out, r)
 		}
 	}
-	return d.about + "\n" + out.tables.String()
+	return out.tables.String()
 }
 
 func (d *dayReport) tabulate(out *report, title string, measures ...measure) {
@@ -160,9 +171,6 @@ func (d *dayReport) ratios(out *report) {
 		}
 	}
 	compare(steadyRows, "the least possible", float64(d.least.In(steady)))
-	for _, r := range those(func(r *day.Result) bool { return r.Name == day.Textbook }) {
-		compare(redisMemory, r.Name, redisMemory.of(r))
-	}
 }
 
 func phaseByPhase(out *report, r *day.Result) {

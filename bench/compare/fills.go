@@ -59,8 +59,6 @@ func herd(b *bench) {
 	for _, name := range names {
 		b.row(name, number(f.of(name, 0)), number(f.of(name, 1)), number(f.of(name, 2)))
 	}
-	b.target(target{"Herd: last waiter's delay", textbook, f.of(textbook, 0) / f.slower(0), 4, "Herd: last waiter's delay (textbook)"})
-	b.target(target{"Herd: Redis commands", "a limit of 150", 150 / f.slower(1), 1, ""})
 }
 
 func misses(b *bench) {
@@ -75,7 +73,6 @@ func misses(b *bench) {
 	for _, name := range names {
 		b.row(name, number(1e9/f.of(name, 0)))
 	}
-	b.target(target{"Every request a miss", textbook, f.of(textbook, 0) / f.slower(0), 1.5, "Every request a miss (textbook)"})
 }
 
 const (
@@ -153,7 +150,4 @@ func zipf(b *bench) {
 	for _, name := range []string{corralHTTP, corralGin, withoutStale, textbook} {
 		b.row(name, number(f.of(name, 0)), number(f.of(name, 1)), number(f.of(name, 2)), number(f.of(name, 3)))
 	}
-	b.target(target{"Zipf: throughput", textbook, min(f.of(corralHTTP, 0), f.of(corralGin, 0)) / f.of(textbook, 0), 2, "Zipf traffic (textbook)"})
-	b.target(target{"Zipf: p99, each at its own full rate", textbook, f.of(textbook, 1) / f.slower(1), 2, ""})
-	b.target(target{"Zipf: handler runs", textbook, f.of(textbook, 2) / f.slower(2), 1, ""})
 }

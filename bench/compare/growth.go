@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"runtime"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/corral/corral/internal/scenarios/redistest"
@@ -49,7 +50,6 @@ func purges(b *bench) {
 		latency(bareGet, 300, func() { rdb.Get(ctx, "none") }))
 	b.row("A purge with 8 instances, µs", number(f.of("8", 0)))
 	b.row("A Redis round trip, µs", number(f.of(bareGet, 0)))
-	b.target(target{"Purge with 8 instances", "10 round trips", 10 * f.of(bareGet, 0) / f.of("8", 0), 1, ""})
 	b.tidy()
 
 	hitsBesidePurges(b)
@@ -59,7 +59,6 @@ func purges(b *bench) {
 	f = interleave(2**rounds+1, purging("one", b.filled(1)), purging("million", b.filled(1_000_000)))
 	b.row("A purge of a tag on 1 entry, µs", number(f.of("one", 0)))
 	b.row("A purge of a tag on 1,000,000 entries, µs", number(f.of("million", 0)))
-	b.target(target{"Purge of 1,000,000 entries", "a purge of 1", f.of("one", 0) / f.of("million", 0), 1 / 1.2, ""})
 }
 
 func hitsBesidePurges(b *bench) {
@@ -94,7 +93,6 @@ func hitsBesidePurges(b *bench) {
 		}
 	}
 	b.row("Entries that those purges cost the memory tier", strconv.Itoa(notFromMemory))
-	b.target(target{"Memory hit beside 1,000 purges a second", "one without", f.of("quiet", 0) / f.of("busy", 0), 1 / 1.1, ""})
 }
 
 func instances(b *bench) {
@@ -127,12 +125,13 @@ func manyKeys(b *bench) {
 		heapBefore, redisBefore := heap(), redistest.Info(b.admin, "used_memory")
 		in, body := b.filled(n), document(100)
 		inHeap, inRedis := heap()-heapBefore, float64(redistest.Info(b.admin, "used_memory")-redisBefore)
-		r, paths := item(0), make([]string, n)
+		r, targets := item(0), make([]string, n)
 		for i, key := range rand.Perm(n) {
-			paths[i] = "/items/" + strconv.Itoa(key)
+			targets[i] = item(key).RequestURI
 		}
 		f := interleave(*rounds, timed(corralHTTP, slice, 1, func(c *client, i int) {
-			r.URL.Path, r.RequestURI = paths[i%n], paths[i%n]
+			r.URL.Path, _, _ = strings.Cut(targets[i%n], "?")
+			r.RequestURI = targets[i%n]
 			c.get(in, r, body)
 		}))
 		each := func(total float64) string { return number(total / float64(n)) }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"runtime"
-	"slices"
 	"strconv"
 	"time"
 
@@ -13,15 +12,6 @@ import (
 )
 
 const slice = 300 * time.Millisecond
-
-// visit is a request as it reaches an app: with a query, a browser's 15 headers and a proxy's 4.
-func visit() *http.Request {
-	return request("/items/1?page=2&sort=price&colour=green", slices.Concat(browser, []string{
-		"Priority", "u=0, i", "Sec-Fetch-User", "?1",
-		"X-Forwarded-For", "203.0.113.7, 10.0.0.2", "X-Forwarded-Proto", "https", "X-Real-Ip", "203.0.113.7",
-		"X-Request-Id", "5f0c6a1e9b7d4c3a8e2f1d0b9a8c7e6f",
-	})...)
-}
 
 func memoryHit(b *bench) {
 	body, names := document(1<<10), []string{corralHTTP, corralGin, peerMemory, floor, bare, bareGin}
@@ -34,17 +24,12 @@ func memoryHit(b *bench) {
 		}
 		return interleave(2**rounds+1, trials...)
 	}
-	alone, together, plain := measure(visit(), 1), measure(visit(), runtime.NumCPU()), measure(request("/items/1"), 1)
-	b.table("Memory hit, in process, 1 KiB, with a query and the 19 headers of a browser and a proxy",
-		"", "ns", "allocations", "ns on all cores at once", "ns with no query or header")
+	alone, together, plain := measure(item(1), 1), measure(item(1), runtime.NumCPU()), measure(request("/items/1"), 1)
+	b.table("Memory hit, in process, 1 KiB", "", "ns", "allocations", "ns on all cores at once", "ns with no query or header")
 	for _, name := range names {
 		b.row(name, number(alone.of(name, 0)), fmt.Sprintf("%.0f", alone.of(name, 1)), number(together.of(name, 0)), number(plain.of(name, 0)))
 	}
-	b.target(target{"Memory hit on gin", peerMemory, alone.of(peerMemory, 0) / alone.of(corralGin, 0), 1, "Memory hit on gin (gin-cache in memory)"})
 }
-
-// slower returns the greater of the two corrals' figures, so that no ratio rests on the better one.
-func (f figures) slower(i int) float64 { return max(f.of(corralHTTP, i), f.of(corralGin, i)) }
 
 // redisTrials fills some keys for each contestant, and for a bare GET, and reads them back.
 func redisTrials(b *bench, body []byte, keys, workers int) figures {
@@ -81,13 +66,8 @@ func redisHits(b *bench) {
 		b.row(cells...)
 	}
 	// A worker walks a block of 256 keys, so this many keep all 64 apart.
-	f := redisTrials(b, document(1<<10), 64*256+1, 64)
-	row("64 at once, 1 KiB", f)
-	b.target(target{"Redis hit, 64 at once", bareGet, f.of(bareGet, 0) / f.slower(0), 2, ""})
-	b.target(target{"Redis hit, 64 at once", "best peer", min(f.of(peerRedis, 0), f.of(textbook, 0)) / f.slower(0), 2, "Redis hit, 64 at once (textbook)"})
+	row("64 at once, 1 KiB", redisTrials(b, document(1<<10), 64*256+1, 64))
 	for _, n := range []int{1 << 10, 16 << 10, 64 << 10, 256 << 10} {
-		f = redisTrials(b, document(n), 16, 1)
-		row("alone, "+size(n), f)
-		b.target(target{"Redis hit, alone, " + size(n), bareGet, f.of(bareGet, 0) / f.slower(0), 1 / 1.3, ""})
+		row("alone, "+size(n), redisTrials(b, document(n), 16, 1))
 	}
 }

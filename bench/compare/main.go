@@ -25,7 +25,7 @@ var (
 	only    = flag.String("only", "", "run only the sections whose names match this expression")
 	who     = flag.String("who", "", "run only the contestants whose names match this expression, as for a profile")
 	rounds  = flag.Int("rounds", 7, "interleaved rounds, of which the median counts")
-	docs    = flag.String("docs", "", "folder whose performance.md and day.svg to rewrite")
+	docs    = flag.String("docs", "", "folder whose performance.md, benchmarks.md and day.svg to rewrite")
 	profile = flag.String("cpuprofile", "", "write a CPU profile to this file")
 )
 
@@ -35,7 +35,7 @@ var sections = []struct {
 }{
 	{"day", shopDay}, {"memory", memoryHit}, {"http", overHTTP}, {"redis", redisHits}, {"herd", herd}, {"miss", misses},
 	{"zipf", zipf}, {"wide", wide}, {"purge", purges}, {"instances", instances}, {"keys", manyKeys},
-	{"values", typedValues},
+	{"bytes", redisBytes}, {"values", typedValues},
 }
 
 func main() {
@@ -85,7 +85,7 @@ func run() (err error) {
 		}
 	}
 	if b.day != nil {
-		fmt.Println(b.day.markdown())
+		fmt.Println(b.day.markdown() + b.day.diagnosis())
 	}
 	if b.tables.Len() > 0 {
 		fmt.Println(b.markdown())

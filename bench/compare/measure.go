@@ -177,13 +177,18 @@ func request(target string, header ...string) *http.Request {
 	return r
 }
 
-var template = request("/")
+// template is a request as it reaches an app: with a query, a browser's 15 headers and a proxy's 4.
+var template = request("/?page=2&sort=price&colour=green", slices.Concat(browser, []string{
+	"Priority", "u=0, i", "Sec-Fetch-User", "?1",
+	"X-Forwarded-For", "203.0.113.7, 10.0.0.2", "X-Forwarded-Proto", "https", "X-Real-Ip", "203.0.113.7",
+	"X-Request-Id", "5f0c6a1e9b7d4c3a8e2f1d0b9a8c7e6f",
+})...)
 
 // item makes a GET for a numbered key, without the cost of parsing one.
 func item(n int) *http.Request {
 	r, u := *template, *template.URL
 	u.Path = "/items/" + strconv.Itoa(n)
-	r.URL, r.RequestURI = &u, u.Path
+	r.URL, r.RequestURI = &u, u.Path+"?"+u.RawQuery
 	return &r
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"log"
@@ -26,9 +27,9 @@ const hotKeys = 16
 
 // wrkScript cycles through the hot keys.
 var wrkScript = fmt.Sprintf(`local requests, n = {}, 0
-function init() for i = 1, %d do requests[i] = wrk.format(nil, "/items/" .. i) end end
+function init() for i = 1, %d do requests[i] = wrk.format(nil, "/items/" .. i .. "?%s") end end
 function request() n = n %% #requests + 1; return requests[n] end
-`, hotKeys)
+`, hotKeys, template.URL.RawQuery)
 
 const nginxConfig = `daemon off; worker_processes auto; pid %[1]s/nginx.pid; error_log stderr;
 events {}
@@ -74,12 +75,20 @@ func (b *bench) proxy(name, origin string) string {
 }
 
 // loading is a trial with wrk. Its figure is requests a second.
-func (b *bench) loading(name, address string, want []byte, header ...string) trial {
+func (b *bench) loading(name, address string, want []byte, gzip bool) trial {
 	script := filepath.Join(b.folder(), "keys.lua")
 	must(os.WriteFile(script, []byte(wrkScript), 0o644))
+	header := template.Header.Clone()
+	if gzip {
+		header.Set("Accept-Encoding", "gzip")
+	}
+	args := []string{"-t1", "-c64", "-d1s", "-s", script, "http://" + address}
+	for name, values := range header {
+		args = append(args, "-H", name+": "+values[0])
+	}
 	return trial{name, func() []float64 {
-		check(address, want, len(header) > 0)
-		output, err := exec.Command("wrk", append(header, "-t1", "-c64", "-d1s", "-s", script, "http://"+address)...).Output()
+		check(address, want, gzip)
+		output, err := exec.Command("wrk", args...).Output()
 		must(err)
 		if bytes.Contains(output, []byte("Non-2xx")) || bytes.Contains(output, []byte("Socket errors")) {
 			wrongAnswers.Add(1)
@@ -94,7 +103,10 @@ func (b *bench) loading(name, address string, want []byte, header ...string) tri
 func check(address string, want []byte, gzip bool) {
 	client := http.Client{Transport: &http.Transport{DisableCompression: !gzip, DisableKeepAlives: true}}
 	for key, deadline := 1, time.Now().Add(20*time.Second); key <= hotKeys; {
-		response, err := client.Get(fmt.Sprint("http://", address, "/items/", key))
+		r := item(key).Clone(context.Background())
+		r.URL.Scheme, r.URL.Host, r.Host, r.RequestURI = "http", address, address, ""
+		r.Header.Del("Accept-Encoding") // the transport's own lets it unpack
+		response, err := client.Do(r)
 		if err != nil && time.Now().Before(deadline) {
 			time.Sleep(50 * time.Millisecond)
 			continue
@@ -115,11 +127,8 @@ func overHTTP(b *bench) {
 	}
 	names := []string{corralHTTP, corralGin, peerMemory, peerRedis, textbook, floorHTTP, bare, "nginx", "Varnish"}
 	var results []figures
-	for _, c := range []struct {
-		size int
-		bar  float64
-	}{{1 << 10, 2}, {64 << 10, 3}} {
-		body := document(c.size)
+	for _, n := range []int{1 << 10, 64 << 10} {
+		body := document(n)
 		// The best that a bare handler can do is to state its length.
 		h := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Length", strconv.Itoa(len(body)))
@@ -132,15 +141,11 @@ func overHTTP(b *bench) {
 				address = b.proxy(name, address)
 			}
 			if address != "" {
-				trials = append(trials, b.loading(name, address, body))
+				trials = append(trials, b.loading(name, address, body, false))
 			}
 		}
-		f := interleave(*rounds+4, trials...)
+		results = append(results, interleave(*rounds+4, trials...))
 		b.tidy()
-		results = append(results, f)
-		work, ours := "Hot keys over HTTP, "+size(c.size), min(f.of(corralHTTP, 0), f.of(corralGin, 0))
-		b.target(target{work, "best Redis-backed peer", ours / max(f.of(peerRedis, 0), f.of(textbook, 0)), c.bar, work + " (best on Redis)"})
-		b.target(target{work, bare, ours / f.of(bare, 0), 0.95, ""})
 	}
 	results = append(results, gzipOverHTTP(b))
 	b.table("Hot keys over HTTP, requests a second", "", "1 KiB", "64 KiB", "64 KiB to gzip clients")
@@ -161,10 +166,7 @@ func gzipOverHTTP(b *bench) figures {
 		corralHTTP: compressing, corralGin: compressing,
 		peerMemory: {policy: longLived, outer: []gin.HandlerFunc{gingzip.Gzip(gingzip.DefaultCompression)}},
 	} {
-		trials = append(trials, b.loading(name, b.listen(b.one(name, s, serving(body))), body, "-H", "Accept-Encoding: gzip"))
+		trials = append(trials, b.loading(name, b.listen(b.one(name, s, serving(body))), body, true))
 	}
-	f := interleave(*rounds, trials...)
-	b.target(target{"64 KiB JSON to gzip clients", "gin-cache under gin-contrib/gzip",
-		min(f.of(corralHTTP, 0), f.of(corralGin, 0)) / f.of(peerMemory, 0), 5, "64 KiB to gzip clients (gin-cache and gzip)"})
-	return f
+	return interleave(*rounds, trials...)
 }

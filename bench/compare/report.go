@@ -9,22 +9,11 @@ import (
 	"strings"
 )
 
-// report gathers a run's tables, and its ratios against the targets.
+// report gathers a run's tables.
 type report struct {
-	about   string
-	targets []target
-	tables  strings.Builder
+	about  string
+	tables strings.Builder
 }
-
-// target is a ratio that should reach a bar, where more is better.
-type target struct {
-	work, against string
-	ratio, bar    float64
-	// charted names a lead over a peer.
-	charted string
-}
-
-func (r *report) target(t target) { r.targets = append(r.targets, t) }
 
 func (r *report) table(title string, columns ...string) {
 	fmt.Fprintf(&r.tables, "\n### %s\n\n", title)
@@ -59,24 +48,17 @@ func size(bytes int) string {
 	return fmt.Sprint(bytes, " B")
 }
 
-func (r *report) markdown() string {
-	var summary report
-	summary.table("Targets", "Work", "Compared with", "Ratio", "Target", "Met")
-	for _, t := range r.targets {
-		summary.row(t.work, t.against, fmt.Sprintf("%.2f×", t.ratio), fmt.Sprintf("%.2f×", t.bar), map[bool]string{true: "yes", false: "**no**"}[t.ratio >= t.bar])
-	}
-	return "Measured with " + r.about + ".\n" + summary.tables.String() + r.tables.String()
-}
+func (r *report) markdown() string { return "Measured with " + r.about + ".\n" + r.tables.String() }
 
-// writeDocs puts what has been measured into the performance page, and draws the day beside it.
+// writeDocs puts what has been measured into the manual, and draws the day beside it.
 func (b *bench) writeDocs(folder string) error {
-	file := filepath.Join(folder, "performance.md")
 	var errs []error
 	if b.tables.Len() > 0 {
-		errs = append(errs, splice(file, "figures", b.markdown()))
+		errs = append(errs, splice(filepath.Join(folder, "benchmarks.md"), "figures", b.markdown()))
 	}
 	if b.day != nil {
-		errs = append(errs, splice(file, "day", b.day.markdown()), os.WriteFile(filepath.Join(folder, "day.svg"), []byte(b.day.chart()), 0o644))
+		errs = append(errs, splice(filepath.Join(folder, "performance.md"), "day", b.day.markdown()),
+			os.WriteFile(filepath.Join(folder, "day.svg"), []byte(b.day.chart()), 0o644))
 	}
 	return errors.Join(errs...)
 }

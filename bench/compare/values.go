@@ -88,10 +88,6 @@ func valueHits(b *bench) {
 			cells = append(cells, fmt.Sprintf("%s (%.0f)", number(f.of(name, 0)), f.of(name, 1)))
 		}
 		b.row(cells...)
-		if n == 100 {
-			b.target(target{"Memory hit on a small value", aside, f.of(aside, 0) / f.of(copied, 0), 10, ""})
-			b.target(target{"Memory hit on a small value, NoCopy", aside, f.of(aside, 0) / f.of(uncopied, 0), 40, ""})
-		}
 	}
 }
 
@@ -142,8 +138,5 @@ func valueBatches(b *bench) {
 			return took
 		}})
 		b.row(strconv.Itoa(n), number(f.of(copied, 0)), number(f.of(copied, 1)), fmt.Sprintf("%.3f", f.of(copied, 2)))
-		if n == 100 {
-			b.target(target{"Cold GetMany of 100 keys, 1 ms from Redis", "10 ms", 10 / f.of(copied, 0), 1, ""})
-		}
 	}
 }

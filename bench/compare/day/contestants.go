@@ -22,14 +22,11 @@ type Contestant struct {
 	install func(*pod) error
 }
 
-// Textbook names the contestant whose Redis memory is the yardstick.
-const Textbook = "textbook"
-
 // Contestants lists them all. Each one's function says how it is set up.
 var Contestants = []Contestant{
 	{Name: "corral", Ours: true, install: corral(0)},
 	{Name: "corral, StaleIfOffline", Ours: true, install: corral(time.Minute)},
-	{Name: Textbook, Peer: true, install: textbook},
+	{Name: "textbook", Peer: true, install: textbook},
 	{Name: "gin-cache", Peer: true, install: ginCache},
 	{Name: "rueidisaside", Peer: true, install: aside},
 	{Name: "Varnish", Peer: true, Program: varnishd, install: behindVarnish(false)},

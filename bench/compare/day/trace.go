@@ -134,6 +134,11 @@ func NewTrace(m Mix) (*Trace, error) {
 // Requests is the number of the day's requests.
 func (t *Trace) Requests() int { return len(t.visits) }
 
+// ProductPage returns the HTML of a product.
+func (t *Trace) ProductPage(id int) []byte {
+	return t.catalogue.render(t.catalogue.record(row{products, id}, 0), nil)
+}
+
 // Least is the load behind one perfect cache of rows, which no fault touches. It
 // reads a row when a page first needs it, and again only if a page needs it after
 // a write to it or after its lifetime.
