@@ -29,6 +29,7 @@ const (
 	bare       = "bare handler"
 	bareGin    = "bare handler on gin"
 	floor      = "the least for the same response, on gin"
+	floorScan  = "the same, after a look at each header"
 	floorHTTP  = "the least for the same responses"
 	bareGet    = "bare GET"
 )
@@ -107,6 +108,8 @@ func (b *bench) instance(name string, s setting, h http.Handler) *instance {
 		in.Handler = polling.New(b.client(), s.policy.TTL, func(r *http.Request) string { return s.options.Namespace + r.RequestURI }, h)
 	case floor:
 		in.Handler = onGin(leastHit(h))
+	case floorScan:
+		in.Handler = onGin(scanHeaders, leastHit(h))
 	case floorHTTP:
 		in.Handler = leastHits(h)
 	case bareGin:
@@ -128,6 +131,15 @@ func leastHit(h http.Handler) gin.HandlerFunc {
 		}
 		_, _ = c.Writer.Write(recorder.Body.Bytes())
 		c.Abort()
+	}
+}
+
+// scanHeaders does what no cache could skip that must notice credentials and unknown headers.
+func scanHeaders(c *gin.Context) {
+	for name := range c.Request.Header {
+		if name == "Authorization" {
+			c.Abort()
+		}
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 const slice = 300 * time.Millisecond
 
 func memoryHit(b *bench) {
-	body, names := document(1<<10), []string{corralHTTP, corralGin, peerMemory, floor, bare, bareGin}
+	body, names := document(1<<10), []string{corralHTTP, corralGin, peerMemory, floor, floorScan, bare, bareGin}
 	measure := func(r *http.Request, workers int) figures {
 		var trials []trial
 		for _, name := range names {
