@@ -173,5 +173,7 @@ func (e *Engine) remember(it *Item) {
 	if it.IsNote() {
 		tier = e.notes
 	}
-	tier.Put(it, func(old *Item) bool { return old.Supersedes(it) && e.vouched(old) })
+	tier.Put(it, func(old *Item) bool {
+		return old.Supersedes(it) && old.Survives(&e.log.Index) && (!old.Lost() || it.Lost())
+	})
 }

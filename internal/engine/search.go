@@ -31,8 +31,10 @@ type Search struct {
 func (e *Engine) Search(ctx context.Context, q Query) *Search {
 	s := &Search{ctx: ctx}
 	s.engine, s.query, s.place = e, q, e.placeOf(q.Key)
+	// A run that has lost one timeout loses no other before the breaker has had time to open.
+	spared := q.Parent.Of(e) && q.Parent.redisFailed && e.Now() < q.Parent.began+2*e.config.RedisTimeout
 	// After a start or a pause, one heartbeat can vouch for all that is in memory.
-	s.redisFailed = q.Parent.Of(e) && q.Parent.redisFailed || !e.log.AwaitTrust()
+	s.redisFailed = spared || !e.log.AwaitTrust()
 	s.now = e.Now()
 	s.arrival = e.arrive(q.Policy, s.now)
 	return s

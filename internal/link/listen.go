@@ -123,7 +123,7 @@ func (l *Link) listen(ctx context.Context, onTried func()) {
 		var stood bool
 		err := l.Guard(func() error { return l.receive(ctx, func() { stood = true; onTried() }) })
 		// The client's pool would go on dialling for longer than a call is given.
-		if s := l.home.current(); stood && s != nil && !l.accepts(ctx) && ctx.Err() == nil {
+		if s := l.home.current(); stood && s != nil && l.isGone(ctx) && ctx.Err() == nil {
 			l.home.trip(s, l.Home, err)
 		}
 		if stood || !l.Healthy() {

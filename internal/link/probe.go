@@ -120,5 +120,15 @@ func (l *Link) accepts(ctx context.Context) bool {
 	return err == nil
 }
 
+// isGone reports whether a single server takes no new connection, and does not answer on an old one.
+func (l *Link) isGone(ctx context.Context) bool {
+	if l.accepts(ctx) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, l.Timeout/4)
+	defer cancel()
+	return l.Guard(func() error { return l.rdb.Process(ctx, exists(l.Home)) }) != nil
+}
+
 // exists returns the smallest call that reaches the server which holds key.
 func exists(key string) redis.Cmder { return redis.NewIntCmd(context.Background(), "exists", key) }

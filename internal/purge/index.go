@@ -42,7 +42,7 @@ type Index struct {
 // former is the epoch before this one, as it was when it was lost. Its entries may still be in Redis.
 type former struct {
 	loss
-	floor Stamp
+	epoch, floor uint64
 }
 
 // loss is a point at which purges may have been missed for good.
@@ -149,8 +149,8 @@ func (x *Index) Admit(epoch, seq uint64, subjects []Subject) Finding {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	f := Finding{Generation: x.generation.Load(), StaleAt: clock.Never}
-	if old := x.former; epoch != x.epoch && epoch == old.floor.Epoch && epoch != 0 {
-		f.Unvouched = seq < old.floor.Seq || x.floor.Generation != old.floor.Generation
+	if old := x.former; epoch != x.epoch && epoch == old.epoch && epoch != 0 {
+		f.Unvouched = seq < old.floor
 		x.search(&f, subjects, 0, func(m mark) bool { return m.generation >= old.generation || m.formerPlace > 2*seq })
 		f.Lost, f.Contact = !f.Void(), old.contact
 		return f
@@ -262,7 +262,7 @@ func (x *Index) skipTo(epoch, seq uint64, contact clock.Instant) (moved bool) {
 	x.update(func() {
 		generation := x.generation.Load() + 1
 		if epoch != x.epoch {
-			x.former = former{loss{generation, contact}, Stamp{x.epoch, x.floor.Seq, x.floor.Generation}}
+			x.former = former{loss{generation, contact}, x.epoch, x.floor.Seq}
 			x.epoch, x.floor.Seq = epoch, 0
 			x.recent.forgetPlaces()
 			x.older.forgetPlaces()
@@ -315,6 +315,6 @@ func (x *Index) update(change func()) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.floor = Stamp{Seq: max(x.floor.Seq, x.older.last.Seq), Generation: max(x.floor.Generation, x.older.last.Generation)}
-	x.older, x.recent = x.recent, span{}
+	x.older, x.recent, x.former = x.recent, span{}, former{} // its marks may be among those dropped
 	x.losses = slices.DeleteFunc(x.losses, func(l loss) bool { return l.generation <= x.floor.Generation })
 }

@@ -136,3 +136,19 @@ func TestOldRecordsCountAgainstRedisEntriesOnly(t *testing.T) {
 		t.Error("an old record voided an entry that was made after it")
 	}
 }
+
+func TestFormerEpochIsNotVouchedForOnceItsMarksAreGone(t *testing.T) {
+	x, entry := &Index{size: 4, sweep: func() {}}, []Subject{Tag("a")}
+	x.skipTo(1, 2, 0)
+	x.applyOld(record{epoch: 1, seq: 2, subjects: entry}, 0)
+	x.skipTo(2, 0, 20)
+	if before, after := x.Admit(1, 1, entry), x.Admit(1, 2, entry); !before.Purged || before.Lost || !after.Lost || after.Contact != 20 {
+		t.Errorf("entries from before and after the purge: %+v, %+v", before, after)
+	}
+	for seq := range uint64(3) {
+		x.apply(record{epoch: 2, seq: seq + 1, subjects: []Subject{Tag("other")}}, 30)
+	}
+	if f := x.Admit(1, 1, entry); f.Lost || !f.Void() {
+		t.Errorf("the purged entry: %+v", f)
+	}
+}

@@ -267,3 +267,43 @@ func TestPageWhoseCallHasFailedLosesNoSecondOneForItsValues(t *testing.T) {
 		rig.Equal(t, "reads", reads.Load(), 1)
 	})
 }
+
+func TestLostLogsEntryDoesNotReplaceANewerCopy(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		gate := rig.NewGate(t)
+		fleet := f.Start(t, rig.Config{
+			Proxied: true, Options: options{OfflineTTL: time.Second}, Policy: policy{StaleWhileRevalidate: time.Hour, StaleIfOffline: time.Hour},
+			Handler: rig.First(1, rig.With(200, "Cache-Control", "max-age=2"), rig.Held(gate, 3, rig.Numbered)),
+		})
+		pod := fleet.Pods[0]
+		pod.Get("/").OK("run 1")
+		cutOff(t, pod)
+		pod.AwaitBody("/", "run 2")
+		loseRedisData(t, fleet.Options.Namespace+":{log}")
+		reconnect(pod)
+		rig.Until(t, "a refresh has read Redis", func() bool { pod.Get("/").OK("run 2"); return fleet.Runs() == 3 })
+		pod.Get("/").OK("run 2")
+		gate.Open()
+	})
+}
+
+func TestLongRunThatBeganInAnOutageUsesRedisAgainForItsValues(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		const timeout = time.Second
+		fleet := f.Start(t, rig.Config{Pods: 2, Proxied: true, Options: options{OfflineTTL: time.Second, RedisTimeout: timeout}})
+		s, began, gate := newStock(t, fleet, "n", forAnHour, numberedLoad), rig.NewGate(t), rig.NewGate(t)
+		showPages(f, fleet, func(r *http.Request, pod int) string {
+			began.Open()
+			gate.Pass()
+			return s.page(r, pod)
+		})
+		s.want(1, 1, "v1")
+		cutOff(t, fleet.Pods[0])
+		call := fleet.Pods[0].Go(t.Context(), "/")
+		began.Pass()
+		time.Sleep(2 * timeout) // it is the passing of this time that is needed
+		reconnect(fleet.Pods[0])
+		gate.Open()
+		call.Wait().OK("v1")
+	})
+}

@@ -3,9 +3,12 @@
 package faults
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -118,5 +121,26 @@ func TestBrokenConnectionOpensTheBreakerWithoutATimeout(t *testing.T) {
 		}
 		lose(proxy.Addr, func() { proxy.Set(redistest.Cut) })
 		lose(server.Addr, server.Kill)
+	})
+}
+
+func TestSubscriptionThatCannotBeRedialledLeavesAWorkingPoolInUse(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		server := rig.OwnRedis(t, "")
+		var failing atomic.Bool
+		var failures atomic.Int64
+		pod := f.Start(t, rig.Config{Connect: func() redis.UniversalClient {
+			return redis.NewClient(&redis.Options{Addr: server.Addr, Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
+				if failing.Load() {
+					failures.Add(1)
+					return nil, &net.DNSError{Err: "no answer"}
+				}
+				return new(net.Dialer).DialContext(ctx, network, address)
+			}})
+		}}).Pods[0]
+		failing.Store(true)
+		rig.Must(t, pod.Client.ClientKillByFilter(t.Context(), "TYPE", "pubsub").Err())
+		rig.Until(t, "it has dialled again and again", func() bool { return failures.Load() > 5 })
+		pod.Get("/").Because("cold")
 	})
 }
