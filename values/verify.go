@@ -2,6 +2,7 @@ package values
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"reflect"
 
@@ -86,16 +87,18 @@ func (g *Group[K, V]) compare(old, result *engine.Item) verify.Difference {
 	if reflect.DeepEqual(a, b) {
 		return verify.Difference{}
 	}
-	return verify.Between("value"+firstField(reflect.ValueOf(a), reflect.ValueOf(b)), census(was), census(now))
+	return verify.Between("value"+firstField(reflect.ValueOf(a), reflect.ValueOf(b)), canonical(a, was), canonical(b, now))
 }
 
-// census counts each byte, so that it is the same in whatever order a map was encoded.
-func census(data []byte) []byte {
+// canonical is the same in whatever order a value's maps were encoded. JSON sorts
+// them, and a count of each byte stands in for what JSON leaves out or refuses.
+func canonical[V any](v V, data []byte) []byte {
 	var counts [256]byte
 	for _, b := range data {
 		counts[b]++
 	}
-	return counts[:]
+	text, _ := json.Marshal(v)
+	return append(text, counts[:]...)
 }
 
 // firstField returns the path to the first field in which two unequal values differ, as far as that leads through structs.

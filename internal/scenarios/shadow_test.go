@@ -65,3 +65,18 @@ func TestShadowChangesNothingThatAClientGets(t *testing.T) {
 		fleet.Add().Get("/").Because("cold")
 	})
 }
+
+func TestShadowLeavesAResponseWithoutABodyAsItIs(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		fleet := f.Start(t, rig.Config{Policy: middleware.Policy{Shadow: true, Vary: []string{"X-Theme"}}, Handler: func(w http.ResponseWriter, _ *http.Request, _ int) {
+			w.Header().Set("Etag", `"a"`)
+			w.WriteHeader(http.StatusNoContent)
+		}})
+		for _, header := range [][]string{nil, {"If-None-Match", `"a"`}, {"Range", "bytes=0-1"}} {
+			got, want := fleet.Pods[0].Get("/", header...), fleet.Bare().Get("/", header...)
+			delete(got.Header, "Cache-Status")
+			rig.Equal(t, fmt.Sprint(header), fmt.Sprint(got.Status, got.Header), fmt.Sprint(want.Status, want.Header))
+		}
+		rig.Equal(t, "runs that would have been saved", checked(fleet.Pods[0]).RunsSaved, 2)
+	})
+}

@@ -3,6 +3,7 @@ package scenarios
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"strings"
@@ -291,4 +292,29 @@ func TestVerifyFindsAValuesForgottenPurgeAndItsPagesFollow(t *testing.T) {
 			rig.Equal(t, "kinds", len(checked(fleet.Pods[0]).Findings), 1)
 		})
 	}
+}
+
+func TestAPageThatIsNewForEachOfManyClientsStopsBeingDropped(t *testing.T) {
+	rig.Each(t, func(t *testing.T, f rig.Framework) {
+		pod, visitors := f.Start(t, rig.Config{Policy: middleware.Policy{Verify: 1, ForegroundRefresh: true}}).Pods[0], 0
+		visit := func() {
+			visitors++
+			pod.Get("/", "X-Forwarded-For", fmt.Sprint("client-", visitors))
+		}
+		rig.Until(t, "five are found", func() bool { visit(); return checked(pod).Mismatches >= 5 })
+		rig.Equal(t, "it was stored twice at most", requestsOf(checked(pod), middleware.Miss, true) <= 2, true)
+	})
+}
+
+func TestAValueInRandomOrderChangesOnEveryRun(t *testing.T) {
+	t.Parallel()
+	pod := rig.Frameworks[0].Start(t, rig.Config{}).Pods[0]
+	lists, err := values.New(pod.Cache, "list", values.Policy{TTL: time.Hour, Verify: 1}, func(context.Context, int) ([]int, error) { return rand.Perm(30), nil })
+	rig.Must(t, err)
+	rig.Until(t, "a mismatch is found", func() bool {
+		_, err := lists.Get(t.Context(), 1)
+		rig.Must(t, err)
+		return len(checked(pod).Findings) > 0
+	})
+	rig.Equal(t, "its kind", checked(pod).Findings[0].Kind, "changes-every-run")
 }

@@ -67,14 +67,14 @@ func (j *judge) refusal() reason.Code {
 
 // expose sends the handler's own head, if that is still to do, and returns why
 // the response is private, if it is.
-func (j *judge) expose(label []string) reason.Code {
+func (j *judge) expose(label []string, hasBody bool) reason.Code {
 	if j.rec.exposed.Load() {
 		return reason.None
 	}
 	why := j.refusal()
 	j.rec.relabel(label)
 	j.rec.sendHead()
-	return cmp.Or(why, j.sentHead(true))
+	return cmp.Or(why, j.sentHead(hasBody))
 }
 
 // sentHead takes in what outer middleware has added as the head went by. It

@@ -46,8 +46,8 @@ func (r *run) conclude() (answered bool) {
 		r.fail(reason.HandlerError, r.describeFailure)
 	default:
 		tags, why := r.judge.refusalAtEnd()
-		if why == reason.None && x.route.Shadow && len(rec.body.contents()) > 0 { // the handler's own head goes out
-			if why = r.judge.expose(x.label()); why == reason.None && r.judge.holdsNonce(rec.body.contents()) {
+		if body := rec.body.contents(); why == reason.None && x.route.Shadow { // the handler's own head goes out
+			if why = r.judge.expose(x.label(), len(body) > 0); why == reason.None && r.judge.holdsNonce(body) {
 				why = reason.Nonce
 			}
 		}
@@ -172,7 +172,7 @@ func (r *run) describeFailure() (e entry.Entry, shareable bool) {
 	}
 	// Only a head that has gone through outer middleware shows whether the body is private.
 	unshared := r.unshared()
-	if body := rec.body.contents(); len(body) > 0 && (r.hasStandIn || r.judge.expose(unshared.label()) != reason.None || r.judge.holdsNonce(body)) {
+	if body := rec.body.contents(); len(body) > 0 && (r.hasStandIn || r.judge.expose(unshared.label(), true) != reason.None || r.judge.holdsNonce(body)) {
 		return e, false
 	}
 	e = r.x.request.Describe(rec.recording(), &r.judge.verdict)

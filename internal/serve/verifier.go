@@ -72,7 +72,8 @@ func (v *Verifier) report(t *Trial, check verify.Check) {
 		return
 	}
 	kind, headers := v.evidence.Explain(check)
-	if kind != stats.ChangesEveryRun && len(t.Drop) > 0 {
+	futile := kind == stats.ChangesEveryRun || kind == stats.Unexplained && v.evidence.Unsettled(check.Key)
+	if !futile && len(t.Drop) > 0 {
 		_ = c.Engine.Purge(c.Engine.Context(), t.Drop) // if Redis is away, it joins the backlog
 	}
 	m := &stats.Mismatch{Where: t.Where, Path: t.Path, Headers: headers}

@@ -68,7 +68,7 @@ func (r *run) sendAsWritten() {
 	if r.rec.phase != holding {
 		return
 	}
-	if why := r.judge.expose(r.x.label()); why != reason.None {
+	if why := r.judge.expose(r.x.label(), true); why != reason.None {
 		r.passThrough(why)
 	} else {
 		r.rec.tee()

@@ -96,6 +96,16 @@ func (e *Evidence) Restless(key uint64) bool {
 	return e.keys[key] != nil && e.keys[key].restless
 }
 
+// Unsettled reports whether a key's last few answers were all new, so that a new copy would differ too.
+func (e *Evidence) Unsettled(key uint64) bool {
+	const few = 4 // two copies, and a run against each
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	h := e.keys[key]
+	return h != nil && len(h.sightings) >= few &&
+		!slices.ContainsFunc(h.sightings[len(h.sightings)-few:], func(s sighting) bool { return s.repeated })
+}
+
 // Explain takes in a check that found a difference. It returns its kind, and the headers that may have caused it.
 func (e *Evidence) Explain(c Check) (stats.MismatchKind, []string) {
 	e.mu.Lock()
