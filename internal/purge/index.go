@@ -32,8 +32,9 @@ type Index struct {
 	head    uint64 // every record up to here has been applied
 	recent  span
 	older   span
-	// floor is where the marks that were dropped ended.
-	floor Stamp
+	// floor is where the marks that were dropped ended, and floorAt is when, unless it is 0.
+	floor   Stamp
+	floorAt clock.Instant
 	// losses holds those since the floor, oldest first.
 	losses []loss
 	former former
@@ -126,7 +127,7 @@ func (x *Index) touchedAfter(generation uint64, subjects []Subject) bool {
 }
 
 // LastPurge returns when the latest purge, hard or soft, that names any of the
-// subjects was made. It returns clock.LongAgo if the index remembers none.
+// subjects was made, or may have been among those forgotten. It returns clock.LongAgo if there is none.
 func (x *Index) LastPurge(subjects []Subject) clock.Instant {
 	last := clock.LongAgo
 	if !x.touchedAfter(0, subjects) {
@@ -134,6 +135,7 @@ func (x *Index) LastPurge(subjects []Subject) clock.Instant {
 	}
 	x.mu.RLock()
 	defer x.mu.RUnlock()
+	last = cmp.Or(x.floorAt, last)
 	for _, s := range subjects {
 		for _, m := range [...]mark{x.mark(s), x.mark(Soft(s))} {
 			if m.generation != 0 {
@@ -315,6 +317,9 @@ func (x *Index) update(change func()) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.floor = Stamp{Seq: max(x.floor.Seq, x.older.last.Seq), Generation: max(x.floor.Generation, x.older.last.Generation)}
+	for _, m := range x.older.marks {
+		x.floorAt = max(x.floorAt, m.at)
+	}
 	x.older, x.recent, x.former = x.recent, span{}, former{} // its marks may be among those dropped
 	x.losses = slices.DeleteFunc(x.losses, func(l loss) bool { return l.generation <= x.floor.Generation })
 }

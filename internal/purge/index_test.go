@@ -152,3 +152,13 @@ func TestFormerEpochIsNotVouchedForOnceItsMarksAreGone(t *testing.T) {
 		t.Errorf("the purged entry: %+v", f)
 	}
 }
+
+func TestLastPurgeAllowsForMarksThatWereDropped(t *testing.T) {
+	x, entry := &Index{size: 2, sweep: func() {}}, []Subject{Tag("a")}
+	x.skipTo(1, 0, 0)
+	x.apply(record{epoch: 1, seq: 1, subjects: entry}, 10)
+	x.apply(record{epoch: 1, seq: 3, subjects: []Subject{Tag("b"), Tag("c")}}, 20)
+	if last := x.LastPurge(entry); last != 10 {
+		t.Errorf("the last purge was at %d", last)
+	}
+}
