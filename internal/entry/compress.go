@@ -40,7 +40,7 @@ var (
 
 func newEncoder() *zstd.Encoder {
 	// The options are constant and valid. Browsers refuse windows over 8 MiB, and each encoder keeps up to 3 MiB.
-	encoder, _ := zstd.NewWriter(nil, zstd.WithWindowSize(1<<20), zstd.WithLowerEncoderMem(true),
+	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<20), zstd.WithLowerEncoderMem(true),
 		zstd.WithEncoderConcurrency(min(runtime.GOMAXPROCS(0), 4)))
 	encoder.EncodeAll(nil, nil) // its first call makes its channel
 	return encoder
