@@ -49,6 +49,9 @@ var forwardingHeaders = [...]string{
 	"X-Scheme", "Front-End-Https", "X-Forwarded-Prefix", "X-Original-Url", "X-Rewrite-Url", "X-Http-Method-Override",
 }
 
+// ForwardingHeaders returns the headers in which proxies put parts of the original URL.
+func ForwardingHeaders() []string { return append([]string{"Forwarded"}, forwardingHeaders[:]...) }
+
 // usualHeaders come with most requests, so they have first claim on Headers.usual.
 var usualHeaders = [...]string{
 	"Accept", "Accept-Encoding", "Accept-Language", "Cache-Control", "Connection", "Cookie", "Priority", "Referer",

@@ -18,8 +18,11 @@ type lookup struct {
 
 func newLookup(x *exchange) lookup {
 	rt, q := x.route, &x.request
-	query := engine.Query{Policy: &rt.Engine, Key: x.key(make([]byte, 0, 128)), Paths: pathSubjects(q.Request), Fit: x.fit}
-	query.Within[0], query.Within[1] = rules.Paths(q.Request)
+	sent, rewritten := rules.Paths(q.Request)
+	query := engine.Query{
+		Policy: &rt.Engine, Key: x.key(make([]byte, 0, 128)), Fit: x.fit,
+		Paths: [2]purge.Subject{purge.Path(sent), purge.Path(rewritten)}, Within: [2]string{sent, rewritten},
+	}
 	// Requests with credentials never wait for each other until the route has given a public response.
 	query.Unlimited = x.credentials != reason.None
 	query.Alone = query.Unlimited && x.endpoint.answers.Load() != answersPublic || !x.mayRun()
@@ -31,11 +34,6 @@ func newLookup(x *exchange) lookup {
 		query.Amend = func(r engine.Result, now clock.Instant) engine.Result { return heed(w, r, now) }
 	}
 	return lookup{x, rt.cache.Engine.Search(q.Context(), query)}
-}
-
-func pathSubjects(r *http.Request) [2]purge.Subject {
-	sent, rewritten := rules.Paths(r)
-	return [2]purge.Subject{purge.Path(sent), purge.Path(rewritten)}
 }
 
 // mayRun reports whether the request could give a response to store.
